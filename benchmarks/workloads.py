@@ -1,0 +1,99 @@
+"""The benchmark's data: bundled, generated from fixed seeds, or read from paths that you give."""
+
+from __future__ import annotations
+
+import gzip
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+
+Data = tuple[Any, np.ndarray]
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def draw_labels(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (logits + rng.gumbel(size=logits.shape)).argmax(1)
+
+
+def correlated(n: int, d: int, k: int, seed: int = 0) -> Data:
+    """Features that share a few factors, with labels drawn from a softmax model."""
+    rng = np.random.default_rng(seed)
+    factors = max(2, d // 6)
+    X = rng.standard_normal((n, factors)) @ rng.standard_normal((factors, d))
+    X += 0.4 * rng.standard_normal((n, d))
+    X /= X.std(0)
+    return X, draw_labels(X @ rng.standard_normal((d, k)) * (3 / d**0.5), rng)
+
+
+def embeddings(n: int, d: int, k: int, seed: int = 0) -> Data:
+    """Overlapping clusters with a power-law spectrum, in float32."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(k, size=n)
+    centres = rng.standard_normal((k, d), np.float32) * (3.5 / d**0.5)
+    mix = np.linalg.qr(rng.standard_normal((d, d)))[0] * np.arange(1, d + 1)[:, None] ** -0.7
+    return (centres[y] + rng.standard_normal((n, d), np.float32)) @ mix.astype(np.float32), y
+
+
+def text(n: int, d: int, k: int, seed: int = 0) -> Data:
+    """TF-IDF of documents of 120 words: Zipf's law, with a few words that follow the topic."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(k, size=n)
+    zipf = 1 / (np.arange(d) + 10)
+    words = rng.choice(d, size=(n, 120), p=zipf / zipf.sum())
+    topics = rng.integers(100, d // 5, size=(k, 400))
+    on_topic = topics[y[:, None], rng.integers(400, size=words.shape)]
+    words = np.where(rng.random(words.shape) < 0.03, on_topic, words)
+    documents = np.repeat(np.arange(n, dtype=np.int32), 120)
+    counts = sparse.csr_array((np.ones(words.size), (documents, words.ravel().astype(np.int32))), (n, d))
+    return TfidfTransformer().fit_transform(counts), y
+
+
+def mlbench(name: str, label: str) -> Data:
+    """A data set of R's mlbench (Debian: r-cran-mlbench)."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = f'data({name}, package="mlbench"); write.csv({name}, "d.csv", row.names=FALSE)'
+        subprocess.run(["Rscript", "-e", script], cwd=folder, check=True)
+        frame = pd.read_csv(Path(folder, "d.csv"))
+    return frame.drop(columns=label).to_numpy(float), frame[label].factorize(sort=True)[0]
+
+
+def fashion(folder: Path = FASHION) -> Data:
+    def read(name: str, header: int) -> np.ndarray:
+        return np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
+
+    images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 784)
+    return images.astype(np.float32), read("train-labels-idx1-ubyte.gz", 8).astype(int)
+
+
+WORKLOADS: dict[str, Callable[..., Data]] = {
+    "wine": lambda: datasets.load_wine(return_X_y=True),
+    "cancer": lambda: datasets.load_breast_cancer(return_X_y=True),
+    "vehicle": lambda: mlbench("Vehicle", "Class"),
+    "digits": lambda: datasets.load_digits(return_X_y=True),
+    "dna": lambda: mlbench("DNA", "Class"),
+    "satellite": lambda: mlbench("Satellite", "classes"),
+    "letter": lambda: mlbench("LetterRecognition", "lettr"),
+    "shuttle": lambda: mlbench("Shuttle", "Class"),
+    "correlated": lambda: correlated(500_000, 54, 7),
+    "binary": lambda: correlated(200_000, 200, 2),
+    "wide": lambda: correlated(500, 10_000, 5),
+    "embeddings": lambda: embeddings(30_000, 384, 100),
+    "1000-classes": lambda: embeddings(30_000, 64, 1000),
+    "fashion": fashion,
+    "text": lambda: text(50_000, 100_000, 20),
+}
+
+
+def load(name: str, fashion_folder: Path = FASHION) -> Data:
+    """Dense features come standardised."""
+    X, y = fashion(fashion_folder) if name == "fashion" else WORKLOADS[name]()
+    return X if sparse.issparse(X) else np.ascontiguousarray(StandardScaler().fit_transform(X)), y

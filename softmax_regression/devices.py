@@ -1,0 +1,18 @@
+"""Checking a torch device before any work is done on it."""
+
+from __future__ import annotations
+
+import torch
+
+from .errors import UserError
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(name)
+        if device.type != "cpu":
+            torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].split(". ")[0]
+        raise UserError(f"device '{name}' is not available ({reason}). Use device cpu.") from None
+    return device

@@ -1,0 +1,34 @@
+"""Mistakes of the user's, and how a command ends on them."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+
+class UserError(ValueError):
+    """Its message names the cause and the remedy, and needs no traceback."""
+
+
+def run_command(main: Callable[[], int | None]) -> NoReturn:
+    # The imports left a million objects behind. Unless they are set aside, the garbage collector
+    # walks them again and again, for half a second in all.
+    gc.freeze()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `predict.py ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        status = 130
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,291 @@
+"""Four models of the Hessian, from cheap to exact. Each serves as a preconditioner.
+
+A model holds the loss's curvature only. `inverse` adds the penalty, so one model serves a
+stretch of a path, and restricts itself to the `free` entries of theta, as L1 needs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .blocks import product, transposed
+from .objective import Objective, Point
+from .rows import Rows
+from .sampling import sample, sample_by_class, variances
+
+Operator = Callable[[Tensor], Tensor]
+
+MAX_ENTRIES = 2**25  # the most numbers that a model may hold
+ROUNDING = {torch.float32: 1e-6, torch.float64: 1e-13}  # added to the diagonal, relatively
+
+
+class NeedsFloat64(Exception):
+    """float32 cannot resolve this problem's curvature."""
+
+
+def _cholesky(matrix: Tensor) -> Tensor:
+    """Factor a matrix, or a batch, that is positive definite but for rounding. Overwrites it."""
+    diagonal, rounding = matrix.diagonal(dim1=-2, dim2=-1), ROUNDING[matrix.dtype]
+    diagonal.masked_fill_(diagonal == 0, 1.0)
+    for _ in range(7):
+        diagonal.mul_(1 + rounding)
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        if matrix.dtype == torch.float32:
+            pivots = factor.diagonal(dim1=-2, dim2=-1).square() / diagonal
+            if failed.any() or not (pivots > 4 * rounding).all():
+                raise NeedsFloat64
+        if not failed.any():
+            return factor
+        rounding *= 100
+    raise FloatingPointError("the features are too large to square in float64")
+
+
+def _solve(factor: Tensor, columns: Tensor) -> Tensor:
+    half = torch.linalg.solve_triangular(factor, columns, upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
+
+
+def _centred(inverse: Operator, free: Tensor | None) -> Operator:
+    """Keep to the free entries or, without L1, to columns that sum to zero over the classes.
+
+    Adding one vector to every class leaves softmax unchanged, so that direction is never useful.
+    """
+
+    def apply(residual: Tensor) -> Tensor:
+        step = inverse(residual)
+        return step.sub_(step.mean(0)) if free is None else step.mul_(free)
+
+    return apply
+
+
+class Model:
+    caution = 10.0  # by how much the model may understate the distance to the optimum
+    restricts = True  # whether it stays a good model on the free entries alone
+
+    diagonal: Tensor  # classes x width
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    def entries(rows: Rows) -> int:
+        raise NotImplementedError
+
+    @classmethod
+    def flops(cls, rows: Rows) -> float:
+        """The work to build and factor it."""
+        raise NotImplementedError
+
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
+        raise NotImplementedError
+
+
+class Diagonal(Model):
+    """Each feature's variance about each class's own mean. For very wide data."""
+
+    caution = 100.0
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        rows = objective.rows
+
+        def moments(span: slice) -> tuple[Tensor, Tensor]:
+            block, weights = rows.block(span), variances(objective, point, span)
+            return block.backward(weights), block.squared().backward(weights)
+
+        sums, self.squares = rows.total(map(moments, rows.spans))
+        self.diagonal, self.means = self.squares, None
+        if rows.intercept:
+            self.means = sums / sums[:, -1:].clamp(min=1e-30)
+            self.means[:, -1] = 0
+            self.squares = (self.squares - sums * self.means).maximum(1e-4 * self.squares)
+
+    @staticmethod
+    def entries(rows: Rows) -> int:
+        return 0  # no larger than theta itself
+
+    @classmethod
+    def flops(cls, rows: Rows) -> float:
+        return 8 * rows.count * rows.row_entries * max(rows.n_classes, 16)
+
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
+        diagonal = self.squares + ridge
+        if diagonal.dtype == torch.float32 and not float(self.squares.max()) < 1e7 * ridge.max():
+            raise NeedsFloat64
+        scales = diagonal.reciprocal_().nan_to_num_(posinf=0)
+        means = self.means if free is None or self.means is None else self.means * free
+
+        def apply(residual: Tensor) -> Tensor:
+            if means is None:
+                return residual * scales
+            step = torch.addcmul(residual, means, residual[:, -1:], value=-1).mul_(scales)
+            step[:, -1] -= torch.linalg.vecdot(step, means)
+            return step
+
+        return _centred(apply, free)
+
+
+class Kronecker(Model):
+    """(class covariance) x (feature Gram matrix): exact while all rows have the same p."""
+
+    restricts = False
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        rows = objective.rows
+
+        def terms(x: Tensor, p: Tensor) -> tuple[Tensor]:
+            x = x * (p * (1 - p)).sum(1, keepdim=True).sqrt_()
+            return (product(x.T, x),)
+
+        def pairs(span: slice) -> Tensor:
+            p = objective.probabilities(point, span)
+            return product(objective.weigh(p.clone(), span), p.T)
+
+        chunks = sample(objective, point, self.sample_size(rows), rows.width)
+        (self.gram,) = rows.total(terms(*chunk) for chunk in chunks)
+        between = rows.sum(pairs).double().fill_diagonal_(0)
+        covariance = between.sum(1).diag() - between
+        covariance /= covariance.trace().clamp(min=1e-300)
+        typical = 1 / (rows.n_classes - 1)
+        spread, basis = torch.linalg.eigh(covariance / typical + 1 / rows.n_classes)
+        self.diagonal = covariance.diagonal()[:, None] * self.gram.diagonal()
+        self.gram *= typical
+        self.spread = spread.clamp_(min=1e-9)[:, None].to(rows.dtype)
+        self.class_basis = basis.to(rows.dtype)
+        self.basis: Tensor | None = None
+
+    @staticmethod
+    def sample_size(rows: Rows) -> int:
+        return min(rows.count, 2000 + 6 * rows.width)
+
+    @staticmethod
+    def entries(rows: Rows) -> int:
+        return rows.width**2 + rows.n_classes**2
+
+    @classmethod
+    def flops(cls, rows: Rows) -> float:
+        eigen = sum(30 * size**3 + 3e4 * size**2 for size in (rows.width, rows.n_classes))
+        return 2 * cls.sample_size(rows) * rows.width**2 + 2 * rows.count * rows.n_classes**2 + eigen
+
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
+        if self.basis is None:  # a basis in which the Gram matrix and the penalty are diagonal
+            factor = _cholesky(self.gram + ridge.diag())
+            identity = torch.eye(len(ridge), dtype=ridge.dtype, device=ridge.device)
+            whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
+            shares, rotation = torch.linalg.eigh(product(whiten * ridge, whiten.T))
+            self.basis = product(whiten.T, rotation)
+            self.gram_shares = (1 - shares).clamp_(min=ROUNDING[ridge.dtype])
+        basis, classes = self.basis, self.class_basis
+        scales = (self.spread * self.gram_shares + ridge @ basis.square()).reciprocal_()
+
+        def apply(residual: Tensor) -> Tensor:
+            rotated = product(product(classes.T, residual), basis).mul_(scales)
+            return product(classes, product(rotated, basis.T))
+
+        return _centred(apply, free)
+
+
+class PerClass(Model):
+    """The Hessian's diagonal blocks: one feature Gram matrix for each class."""
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        rows = objective.rows
+        blocks = point.theta.new_empty(rows.n_classes, rows.width, rows.width, dtype=rows.dtype)
+        drawn = sample_by_class(objective, point, self.sample_size(rows))
+        for block, x in zip(blocks, drawn, strict=True):
+            block.copy_(product(x.T, x))
+        (self.blocks,) = rows.total([(blocks,)])
+        self.diagonal = self.blocks.diagonal(dim1=1, dim2=2)
+
+    @staticmethod
+    def sample_size(rows: Rows) -> int:
+        return min(rows.count, 200 + 6 * rows.width)
+
+    @staticmethod
+    def entries(rows: Rows) -> int:
+        return rows.n_classes * rows.width**2
+
+    @classmethod
+    def flops(cls, rows: Rows) -> float:
+        each = (2 * cls.sample_size(rows) + 2 * rows.width + 6000) * rows.width**2 + 2e7
+        return rows.n_classes * (each + 1000 * rows.count)
+
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
+        blocks = self.blocks + ridge.diag()
+        if free is not None:
+            blocks.mul_(free[:, :, None]).mul_(free[:, None, :])
+        factors = _cholesky(blocks)
+        return _centred(lambda residual: _solve(factors, residual[:, :, None])[:, :, 0], free)
+
+
+class Full(Model):
+    """The whole Hessian, as classes x width x classes x width."""
+
+    caution = 4.0
+
+    def __init__(self, objective: Objective, point: Point, every_row: bool = False) -> None:
+        rows = objective.rows
+        n_classes, width = rows.n_classes, rows.width
+        size = rows.count if every_row else self.sample_size(rows)
+        self.exact, self.intercept = size >= rows.count, rows.intercept
+        group = max(1, 96 // width)  # classes a product, so that narrow data still fills the kernel
+        pairs = point.theta.new_zeros(n_classes * width, n_classes * width, dtype=rows.dtype)
+        for x, p in sample(objective, point, size, n_classes * width):
+            z = (transposed(p)[:, None, :] * transposed(x)).flatten(0, 1)
+            for first in range(0, n_classes - 1, group):
+                these, later = slice(first * width, (first + group) * width), (first + 1) * width
+                pairs[these, later:] += product(z[these], z[later:].T)
+        (pairs,) = rows.total([(pairs,)])
+        # Block (k, l) is -sum p_k p_l x x'. Each row of blocks sums to zero, which gives the
+        # diagonal blocks without the cancellation in p - p^2.
+        upper = pairs.new_full((n_classes, n_classes), -1.0).triu_(1)[:, None, :, None]
+        blocks = pairs.view(n_classes, width, n_classes, width).mul_(upper)
+        self.hessian = (pairs + pairs.T).view_as(blocks)
+        self.hessian.diagonal(dim1=0, dim2=2).sub_(self.hessian.sum(2).permute(1, 2, 0))
+        self.diagonal = self.hessian.view_as(pairs).diagonal().view(n_classes, width)
+
+    @staticmethod
+    def sample_size(rows: Rows) -> int:
+        size = rows.n_classes * rows.width
+        size = max(1000 + 6 * size, int(rows.pass_flops / 2 / (size**2 + 400 * size)))
+        return rows.count if 2 * size > rows.count else size
+
+    @staticmethod
+    def entries(rows: Rows) -> int:
+        return (rows.n_classes * rows.width) ** 2
+
+    @classmethod
+    def flops(cls, rows: Rows) -> float:
+        size, used = rows.n_classes * rows.width, 1 - 1 / rows.n_classes
+        build = cls.sample_size(rows) * (used * size**2 + 200 * size)
+        return build + (used * size) ** 3 + 1000 * size**2
+
+    def times(self, ridge: Tensor, vector: Tensor) -> Tensor:
+        curved = self.hessian.view(vector.numel(), -1) @ vector.view(-1)
+        return curved.view_as(vector).addcmul_(vector, ridge)
+
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
+        n_classes, width = self.hessian.shape[:2]
+        if free is None:
+            # Solve for differences from the last class, where the penalty takes this form.
+            matrix = self.hessian[:-1, :, :-1].clone(memory_format=torch.contiguous_format)
+            centring = torch.eye(n_classes - 1, dtype=ridge.dtype, device=ridge.device)
+            matrix.diagonal(dim1=1, dim2=3).addcmul_(centring.sub_(1 / n_classes)[..., None], ridge)
+            chosen = torch.arange((n_classes - 1) * width, device=ridge.device)
+            matrix = matrix.view(len(chosen), -1)
+        else:
+            chosen = free.view(-1).nonzero()[:, 0]
+            if self.intercept:  # intercepts matter only as differences: hold the last one still
+                chosen = chosen[:-1]
+            matrix = self.hessian.view(free.numel(), -1).index_select(0, chosen)
+            matrix = matrix.index_select(1, chosen)
+            matrix.diagonal().add_(ridge[chosen % width])
+        factor = _cholesky(matrix)
+
+        def apply(residual: Tensor) -> Tensor:
+            solution = _solve(factor, residual.take(chosen)[:, None])
+            return torch.zeros_like(residual).put_(chosen, solution)
+
+        return _centred(apply, free)

@@ -1,0 +1,177 @@
+"""Newton's method: a direction, a line search, and the rule for stopping."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from .curvature import Model, NeedsFloat64
+from .direction import newton_direction
+from .lasso import proximal_direction
+from .objective import Objective, Point, dot
+from .sampling import variances
+from .schedule import Schedule
+
+TOL = 1e-6
+FINEST = 1e-14  # float64 resolves no smaller gap
+MAX_ITER = 300
+NOISE = {torch.float32: 1e-5, torch.float64: 1e-12}  # a bound on the value's relative rounding
+SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
+DEBUG=False
+
+@dataclass(frozen=True)
+class Stopping:
+    tol: float = TOL  # the objective's relative distance from its optimum
+    max_iter: int = MAX_ITER
+    report: Callable[[Point], None] | None = None  # called after each iteration
+
+
+@dataclass
+class Result:
+    point: Point
+    history: list[float] = field(default_factory=list)  # the summed loss after each iteration
+    problem: str | None = None  # why this is not the optimum, if it is not
+
+
+@dataclass
+class Search:
+    point: Point | None = None  # None if nothing lower was found
+    length: float = 0.0
+
+
+def _line_search(objective: Objective, start: Point, step: Tensor, lag: float) -> tuple[float, Search]:
+    """Returns the slope at the start, and a lower point along the step."""
+    l1_slope = objective.l1_change(start.theta, start.theta + step)
+    slope = dot(start.gradient, step) + l1_slope
+    noise = NOISE[objective.rows.dtype] * start.value
+    found, trial, length = Search(), start, 1.0
+    if -slope < 2e-4 * start.value:
+        lag = 0.0  # the end is near, and the stopping rule needs the true Hessian
+    for _ in range(40 if slope < 0 else 0):
+        trial = objective.at(start.theta.add(step, alpha=length), trial, lag)
+        left = (dot(trial.gradient, step) + l1_slope) / slope
+        # Where values differ by rounding alone, the slopes still tell which point is lower.
+        change = trial.value - start.value
+        lower = change <= 1e-4 * length * slope - noise or (change <= noise and left > -0.8)
+        if found.point and not (lower and trial.value < found.point.value + noise * (left > 0)):
+            break
+        if lower:
+            found.point, found.length = trial, length
+            if left < 0.3 or length < 1 or length >= 64 or objective.l1:
+                break
+            length, lag = 2 * length, lag and 0.5
+        else:
+            # Try where the tangents at both ends meet: far out the loss is piecewise linear.
+            meet = (change / slope - length * left) / (1 - left or 1.0)
+            length = min(max(meet, length / 20), 0.6 * length) if math.isfinite(meet) else length / 100
+            lag = 0.4
+    return slope, found
+
+
+def _damping(objective: Objective, point: Point, decrease: float) -> float:
+    """A ridge whose price at the current weights is a part of the last step's decrease."""
+    if decrease < 1e-4 * point.value:
+        return 0.0
+    size = dot(point.theta * objective.penalised, point.theta)
+    damping = 0.5 * decrease / size if size else 0.0
+    return damping if damping > objective.l2 else 0.0
+
+
+def _separable_below(objective: Objective) -> float:
+    """A loss under which every row is certainly classified right. Zero with a penalty."""
+    if objective.l1 or objective.l2:
+        return 0.0
+    weights = objective.all_weights
+    return 1e-2 * (1.0 if weights is None else weights[weights > 0].min())
+
+
+def _overstatement(objective: Objective, point: Point, model: Model, faint: float) -> float:
+    """By what factor some weight's curvature is overstated, and so its possible gain understated.
+
+    A far outlier on the right side of the boundary has a faint loss, yet a huge curvature. That
+    fades as the fit goes on, and a model built earlier may still hold it.
+    """
+    rows = objective.rows
+
+    def curvatures(span: slice) -> Tensor:
+        every = variances(objective, point, span)
+        return rows.block(span).squared().backward(torch.cat([every, every * (every > 2 * faint)]))
+
+    every, lasting = rows.sum(curvatures).chunk(2)
+    ridge = objective.hessian_ridge
+    ratios = every.maximum(model.diagonal).add_(ridge).div_(lasting.add_(ridge))
+    still = objective.unpenalised
+    if objective.l1:
+        still = still | ((point.theta == 0) & (point.gradient.abs() <= objective.l1))
+    return min(float(ratios.nan_to_num_(nan=1.0).masked_fill_(still, 1).max()), 1e30)
+
+
+def _in_float64(objective: Objective, point: Point, schedule: Schedule) -> Point:
+    objective.rows.use_float64()
+    schedule.forget()
+    return objective.at(point.theta)
+
+
+def minimize(
+    objective: Objective, start: Tensor | Point, schedule: Schedule, stopping: Stopping
+) -> Result:
+    rows = objective.rows
+    find_direction = proximal_direction if objective.l1 else newton_direction
+    result = Result(start if isinstance(start, Point) else objective.at(start))
+    separable_below = _separable_below(objective)
+    tol, decrease, overshot = max(stopping.tol, FINEST), 0.0, False
+    last_chance = False
+    while len(result.history) < stopping.max_iter:
+        point = result.point
+        target = tol * point.value
+        try:
+            objective.damp(_damping(objective, point, decrease))
+            model = schedule.update(objective, point)
+            direction = find_direction(objective, point, schedule, target)
+            # A row that saturates loses its curvature, and the next step then throws it far to
+            # the wrong side. Letting the Hessian's probabilities lag behind prevents that.
+            lag = 0.15 if overshot or not schedule.is_exact_at(point) else 0.0
+            slope, found = _line_search(objective, point, direction.step, lag)
+            promised = abs(slope) / 2 + direction.unexplored
+            if found.point is None and not promised <= 1e-3 * target and rows.dtype == torch.float32:
+                raise NeedsFloat64
+        except NeedsFloat64:
+            result.point = _in_float64(objective, point, schedule)
+            continue
+        result.point = found.point or point
+        result.history.append(result.point.loss)
+        if DEBUG: print(len(result.history),type(schedule.model).__name__,schedule.rent,rows.dtype,'passes',objective.passes,'f %.9g dec %.1e unex %.1e len %.3g left %.2f damp %.1g'%(result.point.value,-slope/2/point.value,direction.unexplored/point.value,found.length,0,objective.damping),int((result.point.theta!=0).sum()))
+        if stopping.report:
+            stopping.report(result.point)
+        decrease, overshot = point.value - result.point.value, overshot or found.length < 1
+        last_chance = last_chance and decrease <= target
+        if result.point.value < separable_below:
+            result.problem = SEPARABLE
+            return result
+        # The Newton decrement measures the gap only if the Hessian was the true one.
+        trusted = not (point.lagging or objective.damping)
+        trusted = trusted and (found.length <= 2 or promised <= FINEST * point.value)
+        if trusted and promised <= target:
+            factor = _overstatement(objective, result.point, model, promised)
+            if DEBUG: print('factor',factor)
+            if promised * factor**1.5 <= 30 * stopping.tol * point.value or last_chance:
+                return result
+            last_chance = promised <= FINEST * point.value
+            tol = max(promised / point.value / 100, FINEST)
+            if factor > 1e3:
+                schedule.forget()
+            if (tol < 1e-10 or factor > 1e4) and rows.dtype == torch.float32:
+                result.point = _in_float64(objective, result.point, schedule)
+        elif found.length >= 16 and rows.dtype == torch.float32:  # the curvature was rounding
+            result.point = _in_float64(objective, result.point, schedule)
+        elif found.point is None:
+            if trusted:
+                result.problem = "rounding errors hide any further progress"
+                return result
+            result.point = objective.at(point.theta)
+    result.problem = f"it reached the limit of {stopping.max_iter} iterations"
+    return result
