@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +30,14 @@ class Peer:
     solver: str
     dtype: str
     threads: int | None
+    tol: float = 1e-3
 
     def __str__(self) -> str:
         return f"{self.solver}, {self.dtype}" + (", 1 BLAS thread" if self.threads else "")
 
 
-def run_peer(peer: Peer, tol: float, X: Any, y: np.ndarray, budget: float) -> tuple[float, Any, Any]:
-    options = {"C": 1.0, "tol": tol, "max_iter": 100_000}
+def run_peer(peer: Peer, X: Any, y: np.ndarray, budget: float) -> tuple[float, Any, Any]:
+    options = {"C": 1.0, "tol": peer.tol, "max_iter": 100_000}
     if peer.solver == "intelex":
         model = sklearnex.linear_model.LogisticRegression(**options)
     else:
@@ -55,20 +56,23 @@ def peers_for(X: Any, y: np.ndarray) -> list[Peer]:
     return [Peer(*c) for c in combinations if not (c[0] == "intelex" and c[2])]
 
 
-def race(X: Any, y: np.ndarray, optimum: float, cap: float) -> tuple[Peer | None, float, dict[Peer, Curve]]:
+def race(
+    X: Any, y: np.ndarray, optimum: float, cap: float
+) -> tuple[Peer | None, float, dict[Peer, Curve]]:
     """Tighten each peer's tolerance until it reaches the gap or falls behind the best so far."""
     winner, best, curves = None, cap, {}
     for peer in peers_for(X, y):
         data, curve, exponent = X.astype(peer.dtype, copy=False), [], 3.0
         curves[peer] = curve
         while exponent <= 10:
-            outcome = capped(1.1 * best + 0.6, run_peer, peer, 10**-exponent, data, y, 0.15)
+            attempt = replace(peer, tol=10**-exponent)
+            outcome = capped(1.1 * best + 0.6, run_peer, attempt, data, y, 0.1)
             if outcome is None:
                 break
             took, gap = outcome[0], objective(X, y, *outcome[1:], 1.0) / optimum - 1
             curve.append((took, gap))
             if gap <= GAP and took < best:
-                winner, best = peer, took
+                winner, best = attempt, took
             stuck = len(curve) > 3 and gap == curve[-4][1]
             if gap <= GAP or took > best or stuck:
                 break
@@ -87,7 +91,9 @@ def our_curve(X: Any, y: np.ndarray, optimum: float, iterations: int) -> Curve:
 def plot(panels: dict[str, dict[str, Curve]], path: Path) -> None:
     figure = Figure(figsize=(4 * len(panels), 3.8), layout="constrained")
     colours = {"ours": "#000000", "newton-cg": "#0072B2", "lbfgs": "#E69F00", "intelex": "#009E73"}
-    for axes, (name, curves) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+    for axes, (name, curves) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
         for label, curve in curves.items():
             times, gaps = zip(*curve, strict=True)
             colour = colours.get(label, "#CC79A7")
@@ -106,24 +112,42 @@ def main() -> None:
     parser.add_argument("--fashion", type=Path, default=FASHION)
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
-    header("Data", "Rows x features, classes", "Ours", "Our gap", "Fastest peer", "Its time", "Ratio")
+    header(
+        "Data", "Rows x features, classes", "Ours", "Our gap", "Fastest peer", "Its time", "Ratio"
+    )
     ratios, panels = [], {}
     for name in args.workloads:
         X, y = load(name, args.fashion)
         tight = SoftmaxClassifier(tol=1e-10).fit(X, y)
         optimum = objective(X, y, tight.coef_, tight.intercept_, 1.0)
-        ours, model = timed(lambda: SoftmaxClassifier(C=1).fit(X, y), 2.0)  # noqa: B023
+        ours, model = timed(lambda: SoftmaxClassifier(C=1).fit(X, y), 0.1)  # noqa: B023
         gap = objective(X, y, model.coef_, model.intercept_, 1.0) / optimum - 1
         winner, best, curves = race(X, y, optimum, min(args.cap, max(2, 25 * ours)))
         if min((point[1] for curve in curves.values() for point in curve), default=0) < -1e-8:
             raise SystemExit(f"{name}: a peer went below what was taken for the optimum")
+        # Both again, in turns, so that a slow spell of the machine falls on neither alone.
+        for _ in range(3 if best < 3 else 1):
+            if winner:
+                best = min(best, run_peer(winner, X.astype(winner.dtype), y, 0.5)[0])
+            ours = min(ours, timed(lambda: SoftmaxClassifier(C=1).fit(X, y), 0.5)[0])  # noqa: B023
         who = str(winner or "none in time")
-        row(name, shape(X, y), seconds(ours), f"{max(gap, 0):.0e}", who, seconds(best), ratio(best / ours, not winner))
+        row(
+            name,
+            shape(X, y),
+            seconds(ours),
+            f"{max(gap, 0):.0e}",
+            who,
+            seconds(best),
+            ratio(best / ours, not winner),
+        )
         if best > 0.2 and not sparse.issparse(X):
             ratios.append(best / ours)
         if args.plot and name in ("letter", "correlated", "embeddings"):
             # Each solver is drawn at the setting that got closest, and soonest.
-            drawn = sorted((p for p in curves if curves[p]), key=lambda p: (max(curves[p][-1][1], GAP), curves[p][-1][0]))
+            drawn = sorted(
+                (p for p in curves if curves[p]),
+                key=lambda p: (max(curves[p][-1][1], GAP), curves[p][-1][0]),
+            )
             panels[name] = {"ours": our_curve(X, y, optimum, model.n_iter_[0])}
             for peer in drawn:
                 panels[name].setdefault(peer.solver, curves[peer])

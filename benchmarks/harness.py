@@ -14,9 +14,18 @@ import numpy as np
 from scipy.special import logsumexp
 
 GAP = 1e-6
+PRELOADED = [
+    "pandas",
+    "matplotlib.figure",
+    "sklearn.datasets",
+    "sklearnex.linear_model",
+    "softmax_regression.estimator",
+]
 
 
-def objective(X: Any, y: np.ndarray, coef: np.ndarray, intercept: np.ndarray, C: float, l1_ratio: float = 0.0) -> float:
+def objective(
+    X: Any, y: np.ndarray, coef: np.ndarray, intercept: np.ndarray, C: float, l1_ratio: float = 0.0
+) -> float:
     """scikit-learn's objective in float64, sharing no code with the solver."""
     coef, loss = coef.astype(float), 0.0
     for start in range(0, len(y), 20_000):
@@ -48,7 +57,7 @@ def _serve(pipe: Connection, function: Callable[..., Any], arguments: tuple[Any,
 def capped(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function in a process of its own. None if it takes longer than `seconds`."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__"])
+    context.set_forkserver_preload(PRELOADED)
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(theirs, function, arguments))
     process.start()
@@ -85,4 +94,6 @@ def row(*cells: str) -> None:
 
 def summary(label: str, ratios: Iterable[float]) -> None:
     if ratios := list(ratios):
-        print(f"\n{label}: geometric mean {statistics.geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
+        print(
+            f"\n{label}: geometric mean {statistics.geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x"
+        )

@@ -53,7 +53,9 @@ def text(n: int, d: int, k: int, seed: int = 0) -> Data:
     on_topic = topics[y[:, None], rng.integers(400, size=words.shape)]
     words = np.where(rng.random(words.shape) < 0.03, on_topic, words)
     documents = np.repeat(np.arange(n, dtype=np.int32), 120)
-    counts = sparse.csr_array((np.ones(words.size), (documents, words.ravel().astype(np.int32))), (n, d))
+    counts = sparse.csr_array(
+        (np.ones(words.size), (documents, words.ravel().astype(np.int32))), (n, d)
+    )
     return TfidfTransformer().fit_transform(counts), y
 
 

@@ -16,4 +16,6 @@ def __getattr__(name: str) -> Any:
     # Lazy, so that `load` never waits for torch or scikit-learn to import.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".saved_model" if name == "load" else ".estimator", __name__), name)
+    return getattr(
+        import_module(".saved_model" if name == "load" else ".estimator", __name__), name
+    )

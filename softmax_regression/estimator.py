@@ -96,7 +96,9 @@ class _Softmax(ClassifierMixin, BaseEstimator):
                 by_class = compute_class_weight(
                     self.class_weight, classes=classes, y=y, sample_weight=weights
                 )
-            weights = np.nan_to_num(by_class, posinf=0)[labels] * (1 if weights is None else weights)
+            weights = np.nan_to_num(by_class, posinf=0)[labels] * (
+                1 if weights is None else weights
+            )
             if weights.min() < 0 or not weights.any():
                 raise ValueError("class_weight must not be negative, nor zero for every class.")
         if sparse.issparse(X) and not X.has_canonical_format:
@@ -116,7 +118,9 @@ class _Softmax(ClassifierMixin, BaseEstimator):
         try:
             yield
         except FloatingPointError as error:
-            self._check_finite(check_array(_from_tensor(X), accept_sparse="csr", ensure_all_finite=False))
+            self._check_finite(
+                check_array(_from_tensor(X), accept_sparse="csr", ensure_all_finite=False)
+            )
             raise ValueError(f"Input X cannot be fitted: {error}.") from None
 
     def _keep(self, result: Fit) -> Self:
@@ -284,7 +288,11 @@ class SoftmaxClassifierCV(_Softmax):
         if self.cv is None:
             if groups is not None:
                 raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
-            seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31 - 1)
+            seed = (
+                None
+                if self.random_state is None
+                else check_random_state(self.random_state).randint(2**31 - 1)
+            )
             splits = make_splits(labels, weights, seed)
         else:
             splitter = check_cv(self.cv, labels, classifier=True)

@@ -167,7 +167,9 @@ class Kronecker(Model):
     @classmethod
     def flops(cls, rows: Rows) -> float:
         eigen = sum(30 * size**3 + 3e4 * size**2 for size in (rows.width, rows.n_classes))
-        return 2 * cls.sample_size(rows) * rows.width**2 + 2 * rows.count * rows.n_classes**2 + eigen
+        return (
+            2 * cls.sample_size(rows) * rows.width**2 + 2 * rows.count * rows.n_classes**2 + eigen
+        )
 
     def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
         if self.basis is None:  # a basis in which the Gram matrix and the penalty are diagonal

@@ -24,6 +24,7 @@ SUBSAMPLE_FROM = 2e8  # flops in a pass
 class Fit:
     weights: np.ndarray  # classes x features
     intercepts: np.ndarray
+    value: float  # the objective, over C and the rows' total weight
     history: list[float]  # the mean cross-entropy after each iteration
     problem: str | None  # why this is not the optimum, if it is not
 
@@ -55,7 +56,9 @@ def fit(
         result = solve(objective, start, schedule, stopping)
         total = rows.count if weights is None else weights.sum()
         history = [loss / total for loss in result.history]
-        return Fit(*rows.coefficients(result.point.theta), history, result.problem)
+        coefficients, intercepts = rows.coefficients(result.point.theta)
+        value = result.point.value / total
+        return Fit(coefficients, intercepts - intercepts.mean(), value, history, result.problem)
 
 
 def _first_guess(objective: Objective, schedule: Schedule) -> Tensor:

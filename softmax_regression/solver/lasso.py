@@ -127,7 +127,9 @@ def proximal_direction(
         objective,
         point,
         partial(objective.hessian_product, point),
-        lambda residual, free: conjugate_gradients(objective, point, schedule, residual, free, target),
+        lambda residual, free: conjugate_gradients(
+            objective, point, schedule, residual, free, target
+        ),
     )
     model, unexplored = schedule.model, 0.0
     if isinstance(model, Full):

@@ -21,13 +21,14 @@ FINEST = 1e-14  # float64 resolves no smaller gap
 MAX_ITER = 300
 NOISE = {torch.float32: 1e-5, torch.float64: 1e-12}  # a bound on the value's relative rounding
 SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
-DEBUG=False
+DEBUG = False
+
 
 @dataclass(frozen=True)
 class Stopping:
     tol: float = TOL  # the objective's relative distance from its optimum
     max_iter: int = MAX_ITER
-    report: Callable[[Point], None] | None = None  # called after each iteration
+    report: Callable[[Point], object] | None = None  # called after each iteration
 
 
 @dataclass
@@ -43,7 +44,9 @@ class Search:
     length: float = 0.0
 
 
-def _line_search(objective: Objective, start: Point, step: Tensor, lag: float) -> tuple[float, Search]:
+def _line_search(
+    objective: Objective, start: Point, step: Tensor, lag: float
+) -> tuple[float, Search]:
     """Returns the slope at the start, and a lower point along the step."""
     l1_slope = objective.l1_change(start.theta, start.theta + step)
     slope = dot(start.gradient, step) + l1_slope
@@ -67,7 +70,9 @@ def _line_search(objective: Objective, start: Point, step: Tensor, lag: float) -
         else:
             # Try where the tangents at both ends meet: far out the loss is piecewise linear.
             meet = (change / slope - length * left) / (1 - left or 1.0)
-            length = min(max(meet, length / 20), 0.6 * length) if math.isfinite(meet) else length / 100
+            length = (
+                min(max(meet, length / 20), 0.6 * length) if math.isfinite(meet) else length / 100
+            )
             lag = 0.4
     return slope, found
 
@@ -137,14 +142,36 @@ def minimize(
             lag = 0.15 if overshot or not schedule.is_exact_at(point) else 0.0
             slope, found = _line_search(objective, point, direction.step, lag)
             promised = abs(slope) / 2 + direction.unexplored
-            if found.point is None and not promised <= 1e-3 * target and rows.dtype == torch.float32:
+            if (
+                found.point is None
+                and not promised <= 1e-3 * target
+                and rows.dtype == torch.float32
+            ):
                 raise NeedsFloat64
         except NeedsFloat64:
             result.point = _in_float64(objective, point, schedule)
             continue
         result.point = found.point or point
         result.history.append(result.point.loss)
-        if DEBUG: print(len(result.history),type(schedule.model).__name__,schedule.rent,rows.dtype,'passes',objective.passes,'f %.9g dec %.1e unex %.1e len %.3g left %.2f damp %.1g'%(result.point.value,-slope/2/point.value,direction.unexplored/point.value,found.length,0,objective.damping),int((result.point.theta!=0).sum()))
+        if DEBUG:
+            print(
+                len(result.history),
+                type(schedule.model).__name__,
+                schedule.rent,
+                rows.dtype,
+                "passes",
+                objective.passes,
+                "f %.9g dec %.1e unex %.1e len %.3g left %.2f damp %.1g"
+                % (
+                    result.point.value,
+                    -slope / 2 / point.value,
+                    direction.unexplored / point.value,
+                    found.length,
+                    0,
+                    objective.damping,
+                ),
+                int((result.point.theta != 0).sum()),
+            )
         if stopping.report:
             stopping.report(result.point)
         decrease, overshot = point.value - result.point.value, overshot or found.length < 1
@@ -157,7 +184,8 @@ def minimize(
         trusted = trusted and (found.length <= 2 or promised <= FINEST * point.value)
         if trusted and promised <= target:
             factor = _overstatement(objective, result.point, model, promised)
-            if DEBUG: print('factor',factor)
+            if DEBUG:
+                print("factor", factor)
             if promised * factor**1.5 <= 30 * stopping.tol * point.value or last_chance:
                 return result
             last_chance = promised <= FINEST * point.value

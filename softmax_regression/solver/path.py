@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -144,7 +144,7 @@ def search(
     splits: Iterable[Split],
     stopping: Stopping,
     Cs: Sequence[float] | None = None,
-    progress: Callable[[Sequence[float]], Iterable[float]] = iter,
+    announce: Callable[[float], None] | None = None,
 ) -> tuple[Path, Fit]:
     """Find the C with the lowest validation log loss, and refit on all rows with it."""
     path, start = Path(), None
@@ -159,10 +159,14 @@ def search(
         judges = [Objective(rows, held, math.inf) for _, held in folds]
         totals = np.array([held.sum() for _, held in folds])
         n_held = sum(np.count_nonzero(held) for _, held in folds)
-        loose = Stopping(max(stopping.tol, FOLD_TOL), stopping.max_iter)
-        for C in progress(grid.tolist() if folds else []):
+        loose = replace(stopping, tol=max(stopping.tol, FOLD_TOL))
+        for C in grid.tolist() if folds else []:
+            if announce:
+                announce(C)
             thetas = [track.move_to(C, loose).point.theta for track in tracks]
-            moments = np.array([judge.loss_moments(theta) for judge, theta in zip(judges, thetas, strict=True)])
+            moments = np.array(
+                [judge.loss_moments(theta) for judge, theta in zip(judges, thetas, strict=True)]
+            )
             mean, mean_square = moments.sum(0) / totals.sum()
             path.Cs.append(C)
             path.losses.append(mean)

@@ -157,7 +157,11 @@ class Rows:
     def take(self, positions: Tensor | slice) -> Tensor:
         """Some of this process's rows as a dense matrix, ones included."""
         if len(self.spans) == 1 and isinstance(block := self.block(self.spans[0]), DenseBlock):
-            return block.x[positions] if isinstance(positions, slice) else block.x.index_select(0, positions)
+            return (
+                block.x[positions]
+                if isinstance(positions, slice)
+                else block.x.index_select(0, positions)
+            )
         if isinstance(positions, slice):
             positions = torch.arange(positions.start, positions.stop, device="cpu")
         x = self._read(positions.cpu().numpy() + self.share.start)
@@ -195,7 +199,7 @@ class Rows:
             return array.copy(), np.zeros(len(array))
         weights = array[:, :-1].copy()
         intercepts = array[:, -1] - (weights * self._offset()).sum(1)
-        return weights, intercepts - intercepts.mean()
+        return weights, intercepts
 
     def parameters(self, weights: np.ndarray, intercepts: np.ndarray) -> Tensor:
         """The inverse of `coefficients`."""

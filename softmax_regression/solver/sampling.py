@@ -18,7 +18,9 @@ def variances(objective: Objective, point: Point, span: slice) -> Tensor:
     return objective.weigh(torch.addcmul(p, p, p, value=-1), span)
 
 
-def _chances(objective: Objective, point: Point, per_class: float) -> Iterator[tuple[slice, Tensor]]:
+def _chances(
+    objective: Objective, point: Point, per_class: float
+) -> Iterator[tuple[slice, Tensor]]:
     """For each block, classes x rows: numbers that sum to `per_class` for every class."""
     rows = objective.rows
     leverage = rows.leverage
@@ -30,7 +32,13 @@ def _chances(objective: Objective, point: Point, per_class: float) -> Iterator[t
 
 def _draw(chances: Tensor) -> Tensor:
     """Systematic sampling: less noisy than coin flips, and it needs no random state."""
-    return chances.cumsum(-1, dtype=torch.float64).add_(0.5).floor_().diff(prepend=chances.new_zeros(1)).nonzero()[:, 0]
+    return (
+        chances.cumsum(-1, dtype=torch.float64)
+        .add_(0.5)
+        .floor_()
+        .diff(prepend=chances.new_zeros(1))
+        .nonzero()[:, 0]
+    )
 
 
 def _padded(values: Tensor) -> Tensor:

@@ -59,7 +59,9 @@ class Schedule:
         rows, (best, price) = objective.rows, self._choose(objective)
         # Curvature falls with the loss, and a model that overstates it hides what is left to gain.
         outdated = point.loss < self.built_loss / 3
-        cheap = price <= self.rent + (4 if best is Full and Full.sample_size(rows) == rows.count else 2)
+        cheap = price <= self.rent + (
+            4 if best is Full and Full.sample_size(rows) == rows.count else 2
+        )
         if not isinstance(self.model, best) or outdated or cheap:
             self.forget()
             self.built_loss = point.loss

@@ -1,0 +1,119 @@
+"""The four basic pictures of a run. Each function's name is the name of its PNG."""
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from softmax_regression.report import style
+from softmax_regression.report.plane import plane_of
+from softmax_regression.results import Results
+
+
+def loss(results: Results) -> Figure:
+    """Cross-entropy after each epoch, or after each of Newton's iterations."""
+    history = results.training.history
+    figure, axes = style.figure()
+    marker = "o" if len(history["epoch"]) <= 30 else ""
+    axes.plot(history["epoch"], history["train_loss"], marker=marker, label="Training rows")
+    if results.test and "test_loss" in history:
+        axes.plot(history["epoch"], history["test_loss"], "--", marker=marker, label="Test rows")
+    step = "Newton iteration" if results.settings.solver == "newton" else "Epoch"
+    axes.set(title="Loss during training", xlabel=step, ylabel="Mean cross-entropy")
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend()
+    return figure
+
+
+def predictions(results: Results) -> Figure:
+    """Each row's true and predicted class, with the rows sorted by their true class."""
+    scores = results.shown
+    order = np.argsort(scores.true, kind="stable")
+    order = order[:: 1 + len(order) // 20_000]  # more points would add nothing to see
+    true, predicted, x = scores.true[order], scores.predicted[order], np.arange(len(order))
+    wrong = true != predicted
+
+    figure, axes = style.figure(height=style.height_for(results.labels))
+    size = np.clip(3000 / len(x), 6, 60)
+    if len(x) <= 200:
+        axes.scatter(x, true, 2 * size, facecolors="none", edgecolors=style.GREY, label="True")
+        axes.vlines(x[wrong], true[wrong], predicted[wrong], colors=style.MISTAKE, lw=0.8)
+        height = predicted.astype(float)
+    else:  # spread the points over their class's band, so that their density shows
+        height = predicted + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+    axes.scatter(x[~wrong], height[~wrong], 0.6 * size, style.RIGHT, lw=0, label="Predicted right")
+    axes.scatter(x[wrong], height[wrong], 1.3 * size, style.MISTAKE, "X", lw=0, label="Mistake")
+    style.name_ticks(axes.yaxis, results.labels)
+    axes.set(xlabel=f"{scores.name.capitalize()} rows, sorted by true class", ylabel="Class")
+    axes.set(title=f"True and predicted class: {scores.accuracy:.1%} right", xticks=[])
+    axes.set_ylim(-0.6, len(results.labels) - 0.4)
+    figure.legend(loc="outside lower center", ncols=3, markerscale=np.sqrt(60 / size))
+    return figure
+
+
+def confusion(results: Results) -> Figure:
+    """How often each true class (a row) is predicted as each class (a column)."""
+    scores = results.shown
+    counts, title = scores.confusion(), f"Confusion matrix of the {scores.name} rows"
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    shown = np.arange(len(counts))
+    if len(counts) > 100:
+        mistakes = counts.sum(axis=1) - counts.diagonal()
+        shown = np.sort(np.argsort(-mistakes)[:40])
+        title += "\n(the 40 classes with the most mistakes)"
+    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
+    labels = [results.labels[k] for k in shown]
+
+    side = style.height_for(labels)
+    figure, axes = style.figure(width=side + 1.6, height=side + 0.4)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    figure.colorbar(image, label="Share of the true class", shrink=0.8)
+    if len(labels) <= 30:
+        for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            text, size = f"{counts[row, column]:,.0f}", np.clip(70 / len(labels), 7, 14)
+            axes.text(
+                column,
+                row,
+                text,
+                color=colour,
+                size=size,
+                ha="center",
+                va="center",
+                in_layout=False,
+            )
+    style.name_ticks(axes.xaxis, labels)
+    style.name_ticks(axes.yaxis, labels)
+    axes.set(title=title, xlabel="Predicted class", ylabel="True class")
+    return figure
+
+
+def boundary(results: Results) -> Figure:
+    """The region that the model gives to each class, with the rows on top."""
+    plane = plane_of(results)  # the two features, or a 2-D view where there are more
+    low, high = plane.limits()
+    xs, ys = np.meshgrid(*np.linspace(low, high, 400).T)
+    regions = plane.predict(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
+
+    n_classes = len(results.labels)
+    figure, axes = style.figure(
+        height=5.4 if n_classes <= 16 else 7.5, width=8 if n_classes <= 16 else 9
+    )
+    colours = ListedColormap([style.tint(style.colour(k)) for k in range(n_classes)])
+    extent = (low[0], high[0], low[1], high[1])
+    axes.imshow(
+        regions,
+        colours,
+        vmin=-0.5,
+        vmax=n_classes - 0.5,
+        extent=extent,
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+    )
+    style.scatter_classes(axes, plane.points, plane.true, results.labels)
+    axes.set(xlabel=plane.names[0], ylabel=plane.names[1], xlim=extent[:2], ylim=extent[2:])
+    axes.set_title(plane.caption, size=10)
+    figure.suptitle(f"Decision regions, with the {results.shown.name} rows")
+    return figure

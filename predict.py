@@ -1,0 +1,29 @@
+"""Apply a saved run to a new file.
+
+python predict.py outputs/customers-001 new.csv                    # CSV on standard output
+python predict.py outputs/customers-001 new.csv --out scored.csv
+python predict.py outputs/customers-001 new.csv --coverage 0.9 --explain
+"""
+
+import sys
+
+from softmax_regression.errors import run_command
+from softmax_regression.prediction import Scorer, read_request
+from softmax_regression.saved_model import load
+from softmax_regression.tables.write import write_csv, write_table
+
+
+def main() -> None:
+    request = read_request(usage=__doc__)
+    scorer = Scorer(load(request.run), request)
+
+    # Rows are read, scored and written a chunk at a time, so a file may be of any length.
+    if request.out:
+        write_table(scorer.chunks(), request.out)
+    else:
+        write_csv(scorer.chunks(), sys.stdout.buffer)
+    print(scorer.summary(), file=sys.stderr)
+
+
+if __name__ == "__main__":
+    run_command(main)

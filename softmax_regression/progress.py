@@ -1,0 +1,14 @@
+"""A progress bar for long work, on a terminal only."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tqdm import tqdm
+
+from .distributed import current_team
+
+
+def progress_bar(description: str, unit: str, **options: Any) -> tqdm:
+    disable = None if current_team().rank == 0 else True  # None: unless it is a terminal
+    return tqdm(desc=description, unit=f" {unit}", delay=1, leave=False, disable=disable, **options)

@@ -1,0 +1,129 @@
+"""The look that all pictures share. Colours are Okabe and Ito's colour-blind-safe set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from ..files import whole
+from ..results import Results
+
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C8C00", "#444444")
+MARKERS = "os^DvPX"
+RIGHT, MISTAKE, GREY = "#0072B2", "#D55E00", "#777777"
+LEGEND_CLASSES = 16
+
+_RC: dict[Any, Any] = {
+    "font.size": 11,
+    "figure.dpi": 130,
+    "figure.titlesize": 14,
+    "axes.titlesize": 14,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "lines.linewidth": 2,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a class may be called $5_$10
+    "text.usetex": False,
+}
+
+
+def draw(plot: Callable[[Results], Figure], results: Results, path: Path) -> None:
+    with matplotlib.rc_context(_RC), whole(path) as partial:
+        picture = plot(results)
+        if len(results.lettering.families) > 1:
+            for text in picture.findobj(Text):
+                text.set_fontfamily(results.lettering.families)
+        picture.savefig(partial, pil_kwargs={"compress_level": 3})
+
+
+def figure(width: float = 8, height: float = 4.8) -> tuple[Figure, Axes]:
+    picture = Figure((width, height), layout="constrained")
+    return picture, picture.add_subplot()
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def tint(full: str) -> tuple[float, ...]:
+    return tuple(0.78 + 0.22 * channel for channel in to_rgb(full))
+
+
+def height_for(labels: list[str]) -> float:
+    """Inches that leave room for a tick for each class."""
+    return float(np.clip(2 + 0.2 * len(labels), 4.8, 12 if len(labels) <= 100 else 8))
+
+
+def name_ticks(axis: Axis, labels: list[str]) -> None:
+    """Every name up to 100, and an even choice of them beyond."""
+    step = 1 if len(labels) <= 100 else len(labels) // 30
+    shown = labels[::step]
+    options: dict[str, Any] = {"size": float(np.clip(400 / len(shown), 7, 11))}
+    if axis.axis_name == "x" and len(shown) * max(map(len, shown)) > 40:  # type: ignore[attr-defined]
+        options |= (
+            {"rotation": 90}
+            if len(shown) > 12
+            else {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        )
+    axis.set_ticks(range(0, len(labels), step), shown, **options)
+
+
+def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels: list[str]) -> None:
+    """Each class gets a colour and a shape. Many classes are named in place of a legend."""
+    size = float(np.clip(6000 / len(points), 7, 40))
+    if len(labels) <= LEGEND_CLASSES:
+        handles = [
+            axes.scatter(
+                *points[classes == k].T,
+                s=size,
+                c=colour(k),
+                marker=MARKERS[k % len(MARKERS)],
+                edgecolors="white",
+                lw=0.4,
+            )
+            for k in range(len(labels))
+        ]
+        axes.legend(
+            handles,
+            labels,
+            title="True class",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            markerscale=(50 / size) ** 0.5,
+        )
+        return
+    axes.scatter(*points.T, s=size, c=np.take(COLOURS, classes, mode="wrap"), lw=0)
+    span, named = np.ptp(axes.images[0].get_extent()[:2]), list[np.ndarray]()
+    room = np.array(
+        [
+            span * (0.015 + 0.01 * max(map(len, labels))),
+            np.ptp(axes.images[0].get_extent()[2:]) * 0.03,
+        ]
+    )
+    for k in np.argsort(-np.bincount(classes))[: min(100, len(np.unique(classes)))]:
+        centre = np.median(points[classes == k], axis=0)
+        if all((np.abs(centre - other) > room).any() for other in named):  # no name on another
+            named.append(centre)
+            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour(k), "alpha": 0.85}
+            axes.text(
+                centre[0],
+                centre[1],
+                labels[k],
+                size=8,
+                ha="center",
+                va="center",
+                bbox=box,
+                clip_on=True,
+                in_layout=False,
+            )

@@ -1,0 +1,1 @@
+"""Users' tables. Cells are read as text, and typed by the rules in docs/tables.md."""

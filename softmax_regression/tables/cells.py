@@ -1,0 +1,126 @@
+"""What a cell means: a gap, a number with either decimal mark, or text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from ..errors import UserError
+from ..features import Categories
+
+GAPS = ["", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"]
+
+_EXPONENT = r"(?:[eE][+-]?\d+)?$"
+# A number with this decimal mark. The other mark, a space or an apostrophe may group thousands.
+NUMBER = {
+    mark: rf"^[+\-−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other} '’\u00a0\u202f][0-9]{{3}})+)"
+    rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}"
+    for mark, other in (".,", ",.")
+}
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Without padding; a null is the empty text."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif column.dtype == pl.Duration:
+        column = column.dt.to_string()
+    return column.cast(pl.String).str.strip_chars().fill_null("")
+
+
+def is_gap(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(GAPS)
+
+
+def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
+    """The cleaning is done on the distinct values, which are few."""
+    if column.dtype != pl.String:
+        column = as_text(column)
+    column = column.fill_null("")
+    distinct = column.unique()
+    codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    text = as_text(distinct)
+    if merge_gaps:
+        text = text.set(is_gap(text), "")
+    cleaned = text.to_list()
+    levels = sorted(set(cleaned))
+    position = {level: at for at, level in enumerate(levels)}
+    return Categories(np.array([position[level] for level in cleaned], np.int32)[codes], levels)
+
+
+def parse_numbers(column: pl.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:
+    """The values, NaN where there is none, and the positions of cells that are other text."""
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column.cast(pl.Float64).to_numpy(), np.empty(0, int)
+    column = column if column.dtype == pl.String else as_text(column)
+    numbers = column.cast(pl.Float64, strict=False)
+    doubtful = numbers.is_null() & column.is_not_null()
+    if decimal == ",":
+        doubtful |= column.str.contains(".", literal=True)
+    if not doubtful.any():
+        return numbers.to_numpy(), np.empty(0, int)
+    where = doubtful.arg_true().to_numpy()
+    text = as_text(column.gather(where))
+    digits = text.str.replace_all(rf"[^0-9eE+\-−{decimal}]", "").str.replace_many(
+        [",", "−"], [".", "-"]
+    )
+    valid = text.str.contains(NUMBER[decimal]).to_numpy()
+    values = numbers.to_numpy(writable=True)
+    values[where] = np.where(valid, digits.cast(pl.Float64, strict=False).to_numpy(), np.nan)
+    return values, where[~valid & ~is_gap(text).to_numpy()]
+
+
+def refuse_cell(column: pl.Series, position: int, first_row: int, why: str) -> UserError:
+    row, cell = first_row + position, column[int(position)]
+    return UserError(f"row {row:,} of column '{column.name}' holds '{cell}', {why}")
+
+
+def refuse_infinite(column: pl.Series, values: np.ndarray, first_row: int = 1) -> None:
+    if (huge := np.abs(values) > 1e150).any():
+        why = "which is infinite or nearly so. Correct it, or leave the cell empty."
+        raise refuse_cell(column, int(huge.argmax()), first_row, why)
+
+
+def as_numbers(column: pl.Series, decimal: str, first_row: int = 1) -> np.ndarray:
+    """For a column that is known to hold numbers."""
+    values, strays = parse_numbers(column, decimal)
+    if len(strays):
+        why = f"which is not a number with '{decimal}' as the decimal mark. Correct it, or see --decimal."
+        raise refuse_cell(column, strays[0], first_row, why)
+    refuse_infinite(column, values, first_row)
+    return values
+
+
+def decimal_mark(columns: Iterable[pl.Series], delimiter: str | None, default: str | None) -> str:
+    """The mark that the cells show. `default` settles it where they could have either."""
+    texts = [column for column in columns if column.dtype == pl.String]
+    either = None
+    for rows in (200, None):  # the first rows nearly always decide
+        votes = {".": 0, ",": 0}
+        for column in texts:
+            text = column.slice(0, rows).drop_nulls()
+            if not text.str.contains("[.,]").any():
+                continue
+            text = as_text(text)
+            point, comma = text.str.contains(NUMBER["."]), text.str.contains(NUMBER[","])
+            if 2 * (point | comma | is_gap(text)).sum() < len(text):
+                continue
+            votes["."] += (point & ~comma).any()
+            votes[","] += (comma & ~point).any()
+            # A point is a decimal point anywhere but among semicolons.
+            unclear = "[.,]" if delimiter == ";" or default == "," else ","
+            doubtful = text.filter(point & comma & text.str.contains(unclear))
+            if len(doubtful):
+                either = either or (column.name, doubtful[0])
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)
+    if delimiter == ",":
+        return "."
+    if either and not default:
+        raise UserError(
+            f"in column '{either[0]}', '{either[1]}' could have a decimal mark or a thousands "
+            "mark. Say which is the decimal mark, with --decimal . or --decimal ,"
+        )
+    return default or "."

@@ -1,0 +1,123 @@
+"""Where a table starts, and what its columns are called, judged from its first rows."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from .. import limits
+from ..errors import UserError
+from .names import Names, loose, tidy
+
+HEAD_ROWS = 60
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d\.?([eE][+-]?\d+)?")
+
+Head = list[tuple[int, list[str]]]  # the first rows that are not blank: (last line, cells)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    skipped_lines: int  # everything up to the first row of data
+    titles: int  # rows above the header
+
+
+def filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def usual_width(head: Head) -> int:
+    widths = Counter(len(cells) for _, cells in head)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def evenness(head: Head) -> float:
+    """The share of rows with the usual width, if that is two or more."""
+    width = usual_width(head) if head else 0
+    return sum(len(cells) == width for _, cells in head) / len(head) if width > 1 else 0.0
+
+
+def find_header(head: Head, wanted: list[str]) -> tuple[int, int] | None:
+    """(how many wanted names it has, its position) for the first row with the most of them."""
+    keys, best = {loose(name) for name in wanted}, None
+    for position, (_, cells) in enumerate(head):
+        found = len(keys.intersection(map(loose, cells)))
+        below = head[position + 1 :]
+        is_title = (
+            filled(cells) == 1
+            and len(wanted) == 1
+            and any(filled(row) > 1 and keys.intersection(map(loose, row)) for _, row in below)
+        )
+        if found and not is_title and (best is None or found > best[0]):
+            best = found, position
+        if _fills_the_table(cells, below):
+            break  # such a row is never skipped as a title
+    return best
+
+
+def _fills_the_table(cells: list[str], below: Head) -> bool:
+    used = {at for _, row in below for at, cell in enumerate(row) if cell.strip()}
+    unnamed_index = len(cells) > 2 and not cells[0].strip()
+    return filled(cells) + unnamed_index >= len(used)
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells) > filled(cells)
+
+
+def _refuse_narrow_header(head: Head, position: int) -> None:
+    (line, cells), below = head[position], head[position + 1 :]
+    if (
+        below
+        and len(cells) < min(len(row) for _, row in below)
+        and any(filled(row[len(cells) :]) for _, row in below)
+    ):
+        raise UserError(
+            f"line {line} has {len(cells)} names, but the rows below it have {usual_width(below)} "
+            "fields. Give every column a name there."
+        )
+
+
+def lay_out(head: Head, wanted: list[str], header: bool | None) -> Layout:
+    if not head:
+        raise UserError("the file is empty.")
+    width = usual_width(head)
+    if width > limits.COLUMNS:
+        raise UserError(
+            f"the table has {width:,} columns; the limit is {limits.COLUMNS:,}. Save it as a .npy matrix."
+        )
+    widest = max(filled(cells) for _, cells in head)
+    first = next(at for at, (_, cells) in enumerate(head) if filled(cells) > 1 or widest <= 2)
+    if header is False:
+        if not _mostly_numbers(head[first][1]):
+            _refuse_narrow_header(head, first)
+        skipped = head[first - 1][0] if first else 0
+        return Layout([str(number + 1) for number in range(width)], skipped, first)
+
+    found = find_header(head, wanted)
+    position = (
+        found[1]
+        if found
+        else next(at for at, (_, cells) in enumerate(head) if 2 * filled(cells) > widest)
+    )
+    _refuse_narrow_header(head, position)
+    line, cells = head[position]
+    names = [tidy(cell) or f"column {at + 1}" for at, cell in enumerate(cells)]
+    hint = "If the file has no header, add --header false: its columns are then named 1, 2, ..."
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if not found:
+        recurs = any(
+            cell.strip() and row[at : at + 1] == [cell]
+            for _, row in head[position + 1 :]
+            for at, cell in enumerate(cells)
+        )
+        like_data = _mostly_numbers(cells) or recurs or repeated
+        raise UserError(Names(names).missing(wanted) + (f" {hint}" if like_data else ""))
+    if header is None and _mostly_numbers(cells) and not found[0] == len(wanted) > 1:
+        raise UserError(
+            f"line {line} is mostly numbers, so it looks like data. {hint} If it is the header, add --header true."
+        )
+    if repeated:
+        raise UserError(f"the column name '{repeated[0]}' stands twice in line {line}. Rename one.")
+    return Layout(names, line, position)

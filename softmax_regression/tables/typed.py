@@ -1,0 +1,107 @@
+"""Reading new rows for a trained model: the model, never the file, says what each column is."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..config import Reading
+from ..errors import UserError
+from ..features import Features, Number, Values
+from .cells import as_categories, as_numbers, decimal_mark
+from .names import Names
+from .read import Table, open_table
+
+
+def names_by_position(width: int, origin: dict[str, Any]) -> list[str]:
+    """The training file's names for rows that have none: with its label column or without."""
+    names = origin["names"]
+    unlabelled = [name for name in names if name != origin.get("target")]
+    if width not in (len(names), len(unlabelled)):
+        without = f", or {len(unlabelled)} without the label" if unlabelled != names else ""
+        raise UserError(
+            f"rows without a header need the training data's {len(names)} columns{without}; these have {width}."
+        )
+    return names if width == len(names) else unlabelled
+
+
+class TypedTable:
+    def __init__(
+        self, table: Table, features: Features, origin: dict[str, Any], decimal: str | None = None
+    ) -> None:
+        self.table, self.features, self.origin, self.decimal = table, features, origin, decimal
+        names = Names(table.names)
+        found = {column.name: names.get(column.name) for column in features.columns}
+        if missing := [name for name, match in found.items() if match is None]:
+            raise UserError(names.missing(missing))
+        self.sources = {name: match for name, match in found.items() if match is not None}
+        if len(set(self.sources.values())) < len(found):  # 'a' must not stand in for 'A' as well
+            raise UserError(names.missing([name for name in found if name not in table.names]))
+        self.target, self.weights = (
+            names.get(origin[key]) if origin.get(key) else None for key in ("target", "weights")
+        )
+        if self.target in self.sources.values():
+            self.target = None
+
+    @classmethod
+    def open(
+        cls, path: Path, features: Features, origin: dict[str, Any], reading: Reading
+    ) -> TypedTable:
+        wanted = [column.name for column in features.columns]
+        if reading.header is None and not origin["header"]:
+            reading = replace(reading, header=False)
+        table = open_table(path, wanted, reading)
+        if reading.header is False:
+            names = names_by_position(len(table.names), origin)
+            renaming = dict(zip(table.names, names, strict=True))
+            table = replace(
+                table, names=names, chunks=(chunk.rename(renaming) for chunk in table.chunks)
+            )
+        # A workbook's numbers have no mark of their own: they are read with a point.
+        return cls(table, features, origin, reading.decimal or (None if table.delimiter else "."))
+
+    def columns(self, frame: pl.DataFrame, first_row: int) -> dict[str, Values]:
+        cells = {name: frame.get_column(source) for name, source in self.sources.items()}
+        numeric = {column.name for column in self.features.columns if isinstance(column, Number)}
+        if self.decimal is None:
+            default = self.origin.get("decimal", ".")
+            self.decimal = decimal_mark(
+                (cells[name] for name in cells if name in numeric), self.table.delimiter, default
+            )
+        return {
+            name: as_numbers(column, self.decimal, first_row)
+            if name in numeric
+            else as_categories(column)
+            for name, column in cells.items()
+        }
+
+
+def from_frame(data: Any, features: Features, origin: dict[str, Any]) -> dict[str, Values]:
+    """The model's columns of a pandas or polars frame."""
+    names = [str(name) for name in data.columns]
+    if len(set(names)) < len(names):
+        raise UserError("the frame has two columns of the same name.")
+    if not origin["header"] and list(data.columns) in (
+        list(range(len(names))),
+        [f"column_{n + 1}" for n in range(len(names))],
+    ):
+        names = names_by_position(len(names), origin)  # the names that pandas and polars make up
+    table = TypedTable(Table(names, iter([])), features, origin)
+    own_name = dict(zip(names, data.columns, strict=True))
+    frame = pl.DataFrame({name: _series(data[own_name[name]]) for name in table.sources.values()})
+    return table.columns(frame, first_row=1)
+
+
+def _series(column: Any) -> pl.Series:
+    if isinstance(column, pl.Series):
+        return column
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return pl.Series(column.to_numpy())
+    if column.dtype.kind == "f":
+        return pl.Series(column.to_numpy(float, na_value=np.nan))
+    codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
+    return pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes)

@@ -1,0 +1,21 @@
+"""Small helpers for messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def counted(count: float, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,.0f} {noun if count == 1 else plural}"
+
+
+def listed(items: Iterable[str], most: int | None = 8) -> str:
+    items = list(items)
+    if most is None or len(items) <= most:
+        return ", ".join(items)
+    return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+
+
+def quoted(items: Iterable[str], most: int | None = 8) -> str:
+    return listed((f"'{item}'" for item in items), most)
