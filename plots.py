@@ -1,7 +1,7 @@
 """The four basic pictures of a run. Each function's name is the name of its PNG."""
 
 import numpy as np
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -35,15 +35,18 @@ def predictions(results: Results) -> Figure:
     wrong = true != predicted
 
     figure, axes = style.figure(height=style.height_for(results.labels))
-    size = np.clip(3000 / len(x), 6, 60)
+    size, height = np.clip(3000 / len(x), 6, 60), predicted.astype(float)
     if len(x) <= 200:
         axes.scatter(x, true, 2 * size, facecolors="none", edgecolors=style.GREY, label="True")
         axes.vlines(x[wrong], true[wrong], predicted[wrong], colors=style.MISTAKE, lw=0.8)
-        height = predicted.astype(float)
     else:  # spread the points over their class's band, so that their density shows
-        height = predicted + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+        classes, starts, counts = np.unique(true, return_index=True, return_counts=True)
+        axes.barh(classes, counts, 0.9, starts, color="#DDDDDD", label="True")
+        height += np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
     axes.scatter(x[~wrong], height[~wrong], 0.6 * size, style.RIGHT, lw=0, label="Predicted right")
-    axes.scatter(x[wrong], height[wrong], 1.3 * size, style.MISTAKE, "X", lw=0, label="Mistake")
+    axes.scatter(
+        x[wrong], height[wrong], 1.3 * size, style.MISTAKE, marker="X", lw=0, label="Mistake"
+    )
     style.name_ticks(axes.yaxis, results.labels)
     axes.set(xlabel=f"{scores.name.capitalize()} rows, sorted by true class", ylabel="Class")
     axes.set(title=f"True and predicted class: {scores.accuracy:.1%} right", xticks=[])
@@ -67,11 +70,12 @@ def confusion(results: Results) -> Figure:
 
     side = style.height_for(labels)
     figure, axes = style.figure(width=side + 1.6, height=side + 0.4)
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    scale = PowerNorm(0.6, vmin=0, vmax=1)  # so that small shares show too
+    image = axes.imshow(shares, "Blues", scale, aspect="auto", interpolation="nearest")
     figure.colorbar(image, label="Share of the true class", shrink=0.8)
     if len(labels) <= 30:
         for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)):
-            colour = "white" if shares[row, column] > 0.5 else "black"
+            colour = "white" if shares[row, column] > 0.4 else "black"
             text, size = f"{counts[row, column]:,.0f}", np.clip(70 / len(labels), 7, 14)
             axes.text(
                 column,
@@ -96,24 +100,13 @@ def boundary(results: Results) -> Figure:
     xs, ys = np.meshgrid(*np.linspace(low, high, 400).T)
     regions = plane.predict(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
 
-    n_classes = len(results.labels)
-    figure, axes = style.figure(
-        height=5.4 if n_classes <= 16 else 7.5, width=8 if n_classes <= 16 else 9
-    )
+    n_classes = len(plane.labels)
+    figure, axes = style.figure(height=5.4) if n_classes <= 16 else style.figure(9, 7.5)
     colours = ListedColormap([style.tint(style.colour(k)) for k in range(n_classes)])
     extent = (low[0], high[0], low[1], high[1])
-    axes.imshow(
-        regions,
-        colours,
-        vmin=-0.5,
-        vmax=n_classes - 0.5,
-        extent=extent,
-        origin="lower",
-        aspect="auto",
-        interpolation="nearest",
-    )
-    style.scatter_classes(axes, plane.points, plane.true, results.labels)
+    axes.imshow(colours(regions, bytes=True), extent=extent, origin="lower", aspect="auto")
     axes.set(xlabel=plane.names[0], ylabel=plane.names[1], xlim=extent[:2], ylim=extent[2:])
+    style.scatter_classes(axes, plane.points, plane.true, plane.labels)
     axes.set_title(plane.caption, size=10)
     figure.suptitle(f"Decision regions, with the {results.shown.name} rows")
     return figure

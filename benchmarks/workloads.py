@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -57,6 +58,23 @@ def text(n: int, d: int, k: int, seed: int = 0) -> Data:
         (np.ones(words.size), (documents, words.ravel().astype(np.int32))), (n, d)
     )
     return TfidfTransformer().fit_transform(counts), y
+
+
+def mixed_table(n: int, longest: int = 30, seed: int = 0) -> pl.DataFrame:
+    """40 correlated numbers on different scales, five with gaps; 10 categories; five classes."""
+    rng = np.random.default_rng(seed)
+    X = correlated(n, 40, 2, seed)[0]
+    logits = X @ rng.standard_normal((40, 5)) * 0.3
+    X[:, :5][rng.random((n, 5)) < 0.05] = np.nan
+    X = (X * 10.0 ** (np.arange(40) % 4) + np.arange(40)).round(3)
+    columns = {f"x{j}": pl.Series(X[:, j], nan_to_null=True) for j in range(40)}
+    for j, size in enumerate([2, 3, 3, 4, 5, 6, 8, 10, 15, longest]):
+        codes = rng.integers(size, size=n)
+        logits += 0.5 * rng.standard_normal((size, 5))[codes]
+        columns[f"c{j}"] = pl.Series([f"level_{level}" for level in range(size)]).gather(codes)
+    return pl.DataFrame(
+        columns | {"label": pl.Series(list("ABCDE")).gather(draw_labels(logits, rng))}
+    )
 
 
 def mlbench(name: str, label: str) -> Data:

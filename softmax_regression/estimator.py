@@ -101,6 +101,8 @@ class _Softmax(ClassifierMixin, BaseEstimator):
             )
             if weights.min() < 0 or not weights.any():
                 raise ValueError("class_weight must not be negative, nor zero for every class.")
+        if weights is not None and np.count_nonzero(np.bincount(labels, weights)) < 2:
+            raise ValueError("The weights leave only one class, and the solver needs two or more.")
         if sparse.issparse(X) and not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()

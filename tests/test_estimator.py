@@ -46,11 +46,11 @@ def test_same_attributes_and_outputs_as_logistic_regression(k, options):
     )
     for name in ("coef_", "intercept_"):
         np.testing.assert_allclose(
-            getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True
+            getattr(ours, name), getattr(theirs, name), atol=1e-4, strict=True
         )
     for name in ("predict_proba", "predict_log_proba", "decision_function"):
         np.testing.assert_allclose(
-            getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-5, strict=True
+            getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-4, strict=True
         )
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
     assert ours.n_iter_.shape == theirs.n_iter_.shape

@@ -97,10 +97,10 @@ def test_two_processes_give_the_single_process_result(train, tmp_path, flags):
     X, y = softmax_data(9001, 20, 4)
     order = np.argsort(y)  # so that each process lacks a class
     save(tmp_path, X[order].astype(np.float32) + 3, y[order])
-    done = torchrun(tmp_path, *MATRIX, *flags, "--test_size", "0.2222")
+    done = torchrun(tmp_path, *MATRIX, *flags, "--test_size", "0.2221")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Test accuracy") == 1 and len(list(tmp_path.glob("outputs/*"))) == 1
-    alone = train(*MATRIX, *flags, "--test_size", 0.2222)
+    alone = train(*MATRIX, *flags, "--test_size", 0.2221)
     assert alone.metrics["train"]["rows"] % 2 == 1
     together = load(tmp_path / "outputs/X-001")
     assert together.extras["training"]["C"] == alone.metrics["C"]

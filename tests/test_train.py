@@ -102,7 +102,7 @@ def test_tol_stops_early(train):
     [
         ["--solver", "newton"],
         ["--epochs", 1500],
-        ["--epochs", 400, "--solver", "sgd", "--batch_size", 31],
+        ["--epochs", 1200, "--solver", "sgd", "--batch_size", 31],
     ],
 )
 def test_every_solver_minimises_the_same_objective(train, flags):

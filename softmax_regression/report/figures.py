@@ -46,7 +46,7 @@ def coefficients(results: Results) -> Figure:
         axes.text(
             0,
             heights[k, 0] - 1,
-            label,
+            f"Class {label}" if len(label) < 4 else label,
             weight="bold",
             ha="center",
             va="center",

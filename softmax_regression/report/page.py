@@ -23,13 +23,13 @@ def _share(value: float | None) -> str:
 
 
 def _strongest(results: Results) -> np.ndarray:
-    """The rows of the coefficient table that the page shows."""
-    effects = results.effects - results.effects[results.data.reference(results.settings)]
-    intercepts = results.coefficients.height // len(effects) - effects.shape[1]
-    sizes = np.pad(np.abs(effects), [(0, 0), (0, intercepts)]).ravel()
-    if len(sizes) <= MOST_ROWS:
-        return np.arange(len(sizes))
-    return np.sort(np.argpartition(-sizes, MOST_ROWS)[:MOST_ROWS])
+    """The rows of the coefficient table that the page shows, the reference class's last."""
+    reference = results.data.reference(results.settings)
+    effects = results.effects - results.effects[reference]
+    per_class = results.coefficients.height // len(effects)
+    sizes = np.pad(np.abs(effects), [(0, 0), (0, per_class - effects.shape[1])]).ravel()
+    rows = np.sort(np.argpartition(-sizes, min(MOST_ROWS, len(sizes) - 1))[:MOST_ROWS])
+    return rows[np.argsort(rows // per_class == reference, kind="stable")]
 
 
 def render_page(results: Results, diagnoses: list[str], pictures: list[Path]) -> str:

@@ -9,14 +9,17 @@ import numpy as np
 from ..features import Number
 from ..results import Results
 from ..scoring import spans
+from ..wording import counted
 
 MOST_POINTS = 3_000
+FAITHFUL = 0.85  # the share of points whose region must be their prediction
 
 
 @dataclass
 class Plane:
     points: np.ndarray  # rows x 2
-    true: np.ndarray
+    true: np.ndarray  # positions in `labels`
+    labels: list[str]
     slopes: np.ndarray  # on the plane, logits = points @ slopes + offsets
     offsets: np.ndarray
     names: list[str]
@@ -42,54 +45,71 @@ class Plane:
 
 
 def plane_of(results: Results) -> Plane:
-    model, part = results.model, results.shown.part
-    rng = np.random.default_rng(0)
-    chosen = np.sort(rng.permutation(len(part))[:MOST_POINTS])
-    features, true = model.features, part.y[chosen]
-    if len(features.names) == len(features.columns) == 2 and all(
-        isinstance(c, Number) for c in features.columns
-    ):
-        points = part.dense(chosen) * features.per_feature("scale") + features.per_feature("shift")
-        own = features.in_own_units(model.weight, model.bias)
-        names = results.lettering.drawable(features.names, "feature")
-        at_origin = not own[:, -1].any()
-        caption = "Without a bias, every boundary passes through the origin" if at_origin else ""
-        plane = Plane(points, true, own[:, :2].T, own[:, 2], names, caption, at_origin)
+    features = results.model.features
+    numbers = all(isinstance(column, Number) for column in features.columns)
+    if numbers and len(features.names) == len(features.columns) == 2:
+        plane = _two_features(results)
     else:
-        logits = np.concatenate(
-            [model.logits(part.X[chosen[span]]) for span in model.spans(len(chosen))]
-        )
-        plane = _view_of_logits(logits, true, len(features.names), rng)
+        # A plane shows three classes exactly, and more only roughly: take as many as it can.
+        for count in (8, 5, 3):
+            plane, agreement = _view_of_logits(results, count)
+            if agreement >= FAITHFUL:
+                break
     low, high = plane.limits()
     if outside := ((plane.points < low) | (plane.points > high)).any(1).sum():
-        plane.caption += f"\n{outside} far points lie outside the picture"
-    if len(chosen) < len(part):
-        plane.caption += f"\nA random {len(chosen):,} of the {len(part):,} rows"
+        plane.caption += f"\n{counted(outside, 'far point')} outside the picture"
+    if len(plane.points) == MOST_POINTS:
+        plane.caption += f"\nA random {MOST_POINTS:,} of the rows"
     plane.caption = plane.caption.strip()
     return plane
 
 
-def _view_of_logits(
-    logits: np.ndarray, true: np.ndarray, n_features: int, rng: np.random.Generator
-) -> Plane:
-    logits = logits - logits.mean(1, keepdims=True)
+def _some(rows: np.ndarray) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:MOST_POINTS])
+
+
+def _two_features(results: Results) -> Plane:
+    model, part, features = results.model, results.shown.part, results.model.features
+    rows = _some(np.arange(len(part)))
+    points = part.dense(rows) * features.per_feature("scale") + features.per_feature("shift")
+    own = features.in_own_units(model.weight, model.bias)
+    names = results.lettering.drawable(features.names, "feature")
+    plane = Plane(points, part.y[rows], results.labels, own[:, :2].T, own[:, 2], names)
+    if not own[:, 2].any():
+        plane.caption = "Without a bias, every boundary passes through the origin"
+        plane.with_origin = True
+    return plane
+
+
+def _view_of_logits(results: Results, count: int) -> tuple[Plane, float]:
+    """The principal components of the commonest classes' logits, and how faithful they are."""
+    model, part = results.model, results.shown.part
+    sizes = np.bincount(part.y, minlength=len(model.classes))
+    classes = np.sort(np.argsort(-sizes, kind="stable")[:count])
+    rows = _some(np.flatnonzero(np.isin(part.y, classes)))
+    logits = np.concatenate(
+        [model.logits(part.X[rows[span]])[:, classes] for span in model.spans(len(rows))]
+    )
+    logits -= logits.mean(1, keepdims=True)
     centre = logits.mean(0)
     centred = logits - centre
-    # The two main directions, by subspace iteration: an SVD is slow with many classes.
-    basis = rng.standard_normal((len(centre), min(len(centre), 10)))
-    for _ in range(4):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    sizes, directions = np.linalg.eigh((projected := centred @ basis).T @ projected)
-    slopes = (basis @ directions[:, :-3:-1]).T
+    variances, directions = np.linalg.eigh(centred.T @ centred)
+    slopes = directions[:, :-3:-1].T
     points = centred @ slopes.T
     names = ["Main direction of the logits", "Second direction of the logits"]
-    if sizes[-2] <= 1e-12 * sizes[-1]:  # with two classes or one feature, one direction is all
-        points[:, 1], slopes[1] = rng.uniform(-1, 1, len(points)), 0
+    if variances[-2] <= 1e-12 * variances[-1]:  # two classes, or one feature
+        points[:, 1], slopes[1] = np.random.default_rng(0).uniform(-1, 1, len(points)), 0
         names[1] = "Random spread (no meaning)"
-    plane = Plane(points, true, slopes, centre, names)
-    agreement = np.mean(plane.predict(points) == logits.argmax(1))
-    fidelity = (
-        "every point" if agreement == 1 else f"only {np.floor(100 * agreement):.0f}% of the points"
+    labels = [results.labels[k] for k in classes]
+    plane = Plane(points, np.searchsorted(classes, part.y[rows]), labels, slopes, centre, names)
+    agreement = float(np.mean(plane.predict(points) == logits.argmax(1)))
+    share = "every point" if agreement == 1 else f"{np.floor(100 * agreement):.0f}% of the points"
+    plane.caption = (
+        f"A 2-D view of {counted(len(model.features.names), 'feature')}; "
+        f"the region is the model's choice for {share}"
     )
-    plane.caption = f"A 2-D view of {n_features:,} features; the region is the model's prediction for {fidelity}"
-    return plane
+    if len(classes) < len(sizes):
+        plane.caption += (
+            f"\nOnly the {len(classes)} commonest of the {len(sizes):,} classes take part"
+        )
+    return plane, agreement

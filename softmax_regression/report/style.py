@@ -81,7 +81,7 @@ def name_ticks(axis: Axis, labels: list[str]) -> None:
 
 def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels: list[str]) -> None:
     """Each class gets a colour and a shape. Many classes are named in place of a legend."""
-    size = float(np.clip(6000 / len(points), 7, 40))
+    size = float(np.clip(9000 / len(points), 10, 45))
     if len(labels) <= LEGEND_CLASSES:
         handles = [
             axes.scatter(
@@ -90,7 +90,7 @@ def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels:
                 c=colour(k),
                 marker=MARKERS[k % len(MARKERS)],
                 edgecolors="white",
-                lw=0.4,
+                lw=size / 90,
             )
             for k in range(len(labels))
         ]
@@ -104,13 +104,9 @@ def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels:
         )
         return
     axes.scatter(*points.T, s=size, c=np.take(COLOURS, classes, mode="wrap"), lw=0)
-    span, named = np.ptp(axes.images[0].get_extent()[:2]), list[np.ndarray]()
-    room = np.array(
-        [
-            span * (0.015 + 0.01 * max(map(len, labels))),
-            np.ptp(axes.images[0].get_extent()[2:]) * 0.03,
-        ]
-    )
+    named: list[np.ndarray] = []
+    shares = [0.02 + 0.01 * max(map(len, labels)), 0.03]
+    room = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1) * shares
     for k in np.argsort(-np.bincount(classes))[: min(100, len(np.unique(classes)))]:
         centre = np.median(points[classes == k], axis=0)
         if all((np.abs(centre - other) > room).any() for other in named):  # no name on another

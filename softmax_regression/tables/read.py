@@ -76,7 +76,7 @@ def _workbook(path: Path, wanted: list[str], reading: Reading) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path)
+        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
         names = book.sheet_names
         if reading.sheet is not None:
             chosen = Names(names).get(reading.sheet)

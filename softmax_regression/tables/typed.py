@@ -87,7 +87,7 @@ def from_frame(data: Any, features: Features, origin: dict[str, Any]) -> dict[st
         raise UserError("the frame has two columns of the same name.")
     if not origin["header"] and list(data.columns) in (
         list(range(len(names))),
-        [f"column_{n + 1}" for n in range(len(names))],
+        [f"column_{n}" for n in range(len(names))],
     ):
         names = names_by_position(len(names), origin)  # the names that pandas and polars make up
     table = TypedTable(Table(names, iter([])), features, origin)

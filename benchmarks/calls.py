@@ -1,0 +1,178 @@
+"""Other calls from Python: predict_proba, load, standard errors, memory, and a GPU.
+
+python benchmarks/calls.py [predicting] [memory] [gpu]
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import runpy
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import statsmodels.api as sm
+import torch
+from harness import GAP, capped, header, objective, ratio, row, seconds, timed
+from sklearn.linear_model import LogisticRegression
+from workloads import correlated, embeddings, load, mixed_table
+
+import softmax_regression
+from softmax_regression import SoftmaxClassifier
+from softmax_regression.config import Settings
+from softmax_regression.dataset import Dataset, Source
+from softmax_regression.exact import fit_exactly
+
+HERE = Path(__file__).parent.resolve()
+
+
+def compare(job: str, peer: str, ours: partial, theirs: partial) -> None:
+    our_time, their_time = timed(ours)[0], timed(theirs)[0]
+    row(job, seconds(our_time), peer, seconds(their_time), ratio(their_time / our_time))
+
+
+def predicting() -> None:
+    header("Call", "Ours", "Peer", "Its time", "Ratio")
+    X, y = correlated(1_000_000, 54, 7)
+    for dtype in ("float64", "float32"):
+        data = X.astype(dtype)
+        ours, theirs = (
+            kind().fit(data[:5000], y[:5000])
+            for kind in (SoftmaxClassifier, partial(LogisticRegression, max_iter=1000))
+        )
+        for count in (1, len(X)):
+            compare(
+                f"predict_proba, {count:,} x 54, {dtype}",
+                "scikit-learn",
+                partial(ours.predict_proba, data[:count]),
+                partial(theirs.predict_proba, data[:count]),
+            )
+
+    frame = mixed_table(1_000_000)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        frame[:20_000].write_csv("t.csv")
+        subprocess.run(
+            [sys.executable, HERE.parent / "train.py", "--data", "t.csv", "--target", "label"],
+            check=True,
+            capture_output=True,
+        )
+        sys.argv = ["", "t.csv", "label"]
+        with contextlib.redirect_stdout(None):
+            pipeline = runpy.run_path(str(HERE / "peers/table_train.py"))["model"]
+        model = softmax_regression.load("outputs/t-001")
+    for count in (1, len(frame)):
+        rows = frame[:count].drop("label").to_pandas()
+        compare(
+            f"load(run).predict_proba, {count:,} x 50, pandas",
+            "a Pipeline",
+            partial(model.predict_proba, rows),
+            partial(pipeline.predict_proba, rows),
+        )
+
+    X, y = correlated(100_000, 20, 5)
+    settings = Settings(solver="newton", C=np.inf)
+
+    def with_errors() -> None:
+        source, every = (
+            Source.from_arrays(X, y, list(map(str, range(20))), list("ABCDE")),
+            np.arange(len(y)),
+        )
+        features = source.fit_features(every, settings)
+        data = Dataset(source, features, source.part(every, features), None)
+        if fit_exactly(torch.nn.Linear(20, 5), data, settings).inference.std_errors is None:
+            raise SystemExit("no standard errors")
+
+    theirs = partial(lambda: sm.MNLogit(y, sm.add_constant(X)).fit(disp=False).bse)
+    compare(
+        "Fit with standard errors, 100,000 x 20, 5 classes", "MNLogit", partial(with_errors), theirs
+    )
+
+
+def extra_memory(X: np.ndarray, y: np.ndarray) -> float:
+    """How far the process grows during a fit, in bytes. Linux only."""
+
+    def resident() -> int:
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
+
+    before = peak = resident()
+    fitting = threading.Thread(target=SoftmaxClassifier().fit, args=(X, y))
+    fitting.start()
+    while fitting.is_alive():
+        peak = max(peak, resident())
+        time.sleep(0.002)
+    return peak - before
+
+
+def memory() -> None:
+    header("Data", "X", "Extra memory, curvature model included", "Share of X")
+    tenfold = partial(correlated, 5_000_000, 54, 7)
+    for name in ("correlated", "tenfold", "binary", "embeddings", "fashion"):
+        X, y = tenfold() if name == "tenfold" else load(name)
+        extra = capped(600, extra_memory, X, y)
+        row(
+            f"{name}, {X.dtype}",
+            f"{X.nbytes / 1e6:,.0f} MB",
+            f"{extra / 1e6:,.0f} MB",
+            f"{extra / X.nbytes:.0%}",
+        )
+
+
+def gpu(device: str = "cuda") -> None:
+    """Beside torch.optim.LBFGS on the same device, given as many iterations as it needs."""
+    if not torch.cuda.is_available():
+        print("\nNo GPU here.")
+        return
+    X, y = embeddings(500_000, 768, 100)
+    X = (X - X.mean(0)) / X.std(0)
+    ours, model = timed(partial(SoftmaxClassifier(device=device).fit, X, y), 5)
+    goal = objective(X, y, model.coef_, model.intercept_, 1.0) * (1 + GAP)
+
+    def lbfgs(iterations: int) -> torch.nn.Linear:
+        x, labels = torch.tensor(X, device=device), torch.tensor(y, device=device)
+        linear = torch.nn.Linear(X.shape[1], y.max() + 1, device=device)
+        optimizer = torch.optim.LBFGS(
+            linear.parameters(),
+            max_iter=iterations,
+            tolerance_grad=0,
+            tolerance_change=0,
+            line_search_fn="strong_wolfe",
+        )
+
+        def closure() -> torch.Tensor:
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(linear(x), labels, reduction="none").sum(
+                dtype=torch.float64
+            )
+            loss = (loss + linear.weight.square().sum() / 2) / len(y)
+            loss.backward()
+            return loss
+
+        optimizer.step(closure)
+        return linear.cpu()
+
+    for iterations in np.geomspace(25, 3200, 15).astype(int).tolist():
+        took, linear = timed(partial(lbfgs, iterations), 0.1)
+        if (
+            reached := objective(
+                X, y, linear.weight.detach().numpy(), linear.bias.detach().numpy(), 1.0
+            )
+            <= goal
+        ):
+            break
+    header("Data", "Ours", "torch.optim.LBFGS", "Ratio")
+    row("500,000 x 768, 100", seconds(ours), seconds(took), ratio(took / ours, not reached))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (predicting, memory, gpu)}
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    for name in parser.parse_args().parts:
+        parts[name]()
