@@ -101,6 +101,7 @@ def extra_memory(X: np.ndarray, y: np.ndarray) -> float:
         lines = Path("/proc/self/status").read_text().splitlines()
         return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
 
+    SoftmaxClassifier().fit(X[:3000, :20], y[:3000] % 2)  # torch starts its threads and kernels
     before = peak = resident()
     fitting = threading.Thread(target=SoftmaxClassifier().fit, args=(X, y))
     fitting.start()

@@ -6,6 +6,7 @@ stretch of a path, and restricts itself to the `free` entries of theta, as L1 ne
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -86,7 +87,7 @@ class Model:
 class Diagonal(Model):
     """Each feature's variance about each class's own mean. For very wide data."""
 
-    caution = 100.0
+    caution = 30.0
 
     def __init__(self, objective: Objective, point: Point) -> None:
         rows = objective.rows
@@ -112,7 +113,10 @@ class Diagonal(Model):
 
     def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
         diagonal = self.squares + ridge
-        if diagonal.dtype == torch.float32 and not float(self.squares.max()) < 1e7 * ridge.max():
+        # Collinear features cannot be seen from here, so only a ridge makes float32 safe.
+        # With L1, a face that is singular sheds entries until it is not.
+        least = float(ridge.max()) if free is None else math.inf
+        if diagonal.dtype == torch.float32 and not float(self.squares.max()) < 1e7 * least:
             raise NeedsFloat64
         scales = diagonal.reciprocal_().nan_to_num_(posinf=0)
         means = self.means if free is None or self.means is None else self.means * free
@@ -215,11 +219,18 @@ class PerClass(Model):
         return rows.n_classes * (each + 1000 * rows.count)
 
     def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
-        blocks = self.blocks + ridge.diag()
-        if free is not None:
-            blocks.mul_(free[:, :, None]).mul_(free[:, None, :])
-        factors = _cholesky(blocks)
-        return _centred(lambda residual: _solve(factors, residual[:, :, None])[:, :, 0], free)
+        step, factors = max(1, 2**20 // len(ridge) ** 2), []  # a few classes at a time, in cache
+        for first in range(0, len(self.blocks), step):
+            blocks = self.blocks[first : first + step] + ridge.diag()
+            if free is not None:
+                own = free[first : first + step]
+                blocks.mul_(own[:, :, None]).mul_(own[:, None, :])
+            factors.append(_cholesky(blocks))
+
+        def apply(residual: Tensor) -> Tensor:
+            return torch.cat(list(map(_solve, factors, residual[:, :, None].split(step))))[:, :, 0]
+
+        return _centred(apply, free)
 
 
 class Full(Model):

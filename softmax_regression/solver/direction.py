@@ -29,14 +29,13 @@ def conjugate_gradients(
 
     `target` is the decrease of the objective that is too small to matter.
     """
-    assert schedule.model is not None
     inverse = schedule.inverse(objective, free)
     search = inverse(residual)
     if schedule.is_exact_at(point):
         return Direction(search, 0.0)
     step, residual = torch.zeros_like(search), residual.clone()
     size = first_size = dot(residual, search)
-    gain, stretch, caution = 0.0, 1.0, schedule.model.caution
+    gain, stretch, caution = 0.0, 1.0, schedule.current().caution
     for count in range(schedule.limit):
         if not size > 0:
             break

@@ -65,6 +65,7 @@ class _Subproblem:
     point: Point
     times_hessian: Operator
     solve: Callable[[Tensor, Tensor], Direction]  # (residual, free entries)
+    costs_passes: bool = False
 
     def at(self, theta: Tensor) -> _Trial:
         objective, start = self.objective, self.point
@@ -100,6 +101,9 @@ class _Subproblem:
             if crossed.any():
                 now, pinned = self._along(now, step, crossed)
                 free = free & ~pinned
+            elif self.costs_passes:  # the next Newton step sees what else wants to enter
+                now = _Trial(end, now.gradient, now.gain + most)
+                break
             else:
                 now, free = self.at(end), None
             if enough or (waiting and free is None):
@@ -130,6 +134,7 @@ def proximal_direction(
         lambda residual, free: conjugate_gradients(
             objective, point, schedule, residual, free, target
         ),
+        costs_passes=True,
     )
     model, unexplored = schedule.model, 0.0
     if isinstance(model, Full):

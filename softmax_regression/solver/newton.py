@@ -21,7 +21,6 @@ FINEST = 1e-14  # float64 resolves no smaller gap
 MAX_ITER = 300
 NOISE = {torch.float32: 1e-5, torch.float64: 1e-12}  # a bound on the value's relative rounding
 SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
-DEBUG = False
 
 
 @dataclass(frozen=True)
@@ -45,15 +44,14 @@ class Search:
 
 
 def _line_search(
-    objective: Objective, start: Point, step: Tensor, lag: float
+    objective: Objective, start: Point, step: Tensor, lag_above: float
 ) -> tuple[float, Search]:
     """Returns the slope at the start, and a lower point along the step."""
     l1_slope = objective.l1_change(start.theta, start.theta + step)
     slope = dot(start.gradient, step) + l1_slope
     noise = NOISE[objective.rows.dtype] * start.value
     found, trial, length = Search(), start, 1.0
-    if -slope < 2e-4 * start.value:
-        lag = 0.0  # the end is near, and the stopping rule needs the true Hessian
+    lag = 0.15 if -slope > lag_above * start.value else 0.0
     for _ in range(40 if slope < 0 else 0):
         trial = objective.at(start.theta.add(step, alpha=length), trial, lag)
         left = (dot(trial.gradient, step) + l1_slope) / slope
@@ -121,57 +119,48 @@ def _in_float64(objective: Objective, point: Point, schedule: Schedule) -> Point
     return objective.at(point.theta)
 
 
+def _step(
+    objective: Objective, point: Point, schedule: Schedule, target: float, overshot: bool
+) -> tuple[Search, float]:
+    """One Newton step, and the most that there was to gain before it, as far as is known."""
+    schedule.update(objective, point)
+    find_direction = proximal_direction if objective.l1 else newton_direction
+    direction = find_direction(objective, point, schedule, target)
+    # A row that saturates loses its curvature, and the next step then throws it far to the
+    # wrong side. Letting the Hessian's probabilities lag behind prevents that. Near the end
+    # they must not, since the stopping rule needs the true Hessian.
+    lag_above = 2e-4 if overshot else math.inf if schedule.is_exact_at(point) else 1e-2
+    slope, found = _line_search(objective, point, direction.step, lag_above)
+    gap = abs(slope) / 2 + direction.unexplored
+    if found.point is None and objective.rows.dtype == torch.float32 and not gap <= 1e-3 * target:
+        raise NeedsFloat64
+    if point.lagging or objective.damping or (found.length > 2 and gap > FINEST * point.value):
+        return found, math.inf  # the Newton decrement came from a Hessian that was not the true one
+    if found.point and found.length == 1 and target < gap < 3e-3 * point.value:
+        # So short a step leaves the model valid, and it may show that the step was the last.
+        left = schedule.gap_at(objective, found.point)
+        if left < target / 30 and not found.point.lagging:
+            return found, left
+    return found, gap
+
+
 def minimize(
     objective: Objective, start: Tensor | Point, schedule: Schedule, stopping: Stopping
 ) -> Result:
-    rows = objective.rows
-    find_direction = proximal_direction if objective.l1 else newton_direction
     result = Result(start if isinstance(start, Point) else objective.at(start))
     separable_below = _separable_below(objective)
-    tol, decrease, overshot = max(stopping.tol, FINEST), 0.0, False
-    last_chance = False
+    tol, decrease, overshot, last_chance = max(stopping.tol, FINEST), 0.0, False, False
     while len(result.history) < stopping.max_iter:
         point = result.point
         target = tol * point.value
+        objective.damp(_damping(objective, point, decrease))
         try:
-            objective.damp(_damping(objective, point, decrease))
-            model = schedule.update(objective, point)
-            direction = find_direction(objective, point, schedule, target)
-            # A row that saturates loses its curvature, and the next step then throws it far to
-            # the wrong side. Letting the Hessian's probabilities lag behind prevents that.
-            lag = 0.15 if overshot or not schedule.is_exact_at(point) else 0.0
-            slope, found = _line_search(objective, point, direction.step, lag)
-            promised = abs(slope) / 2 + direction.unexplored
-            if (
-                found.point is None
-                and not promised <= 1e-3 * target
-                and rows.dtype == torch.float32
-            ):
-                raise NeedsFloat64
+            found, gap = _step(objective, point, schedule, target, overshot)
         except NeedsFloat64:
             result.point = _in_float64(objective, point, schedule)
             continue
         result.point = found.point or point
         result.history.append(result.point.loss)
-        if DEBUG:
-            print(
-                len(result.history),
-                type(schedule.model).__name__,
-                schedule.rent,
-                rows.dtype,
-                "passes",
-                objective.passes,
-                "f %.9g dec %.1e unex %.1e len %.3g left %.2f damp %.1g"
-                % (
-                    result.point.value,
-                    -slope / 2 / point.value,
-                    direction.unexplored / point.value,
-                    found.length,
-                    0,
-                    objective.damping,
-                ),
-                int((result.point.theta != 0).sum()),
-            )
         if stopping.report:
             stopping.report(result.point)
         decrease, overshot = point.value - result.point.value, overshot or found.length < 1
@@ -179,27 +168,24 @@ def minimize(
         if result.point.value < separable_below:
             result.problem = SEPARABLE
             return result
-        # The Newton decrement measures the gap only if the Hessian was the true one.
-        trusted = not (point.lagging or objective.damping)
-        trusted = trusted and (found.length <= 2 or promised <= FINEST * point.value)
-        if trusted and promised <= target:
-            factor = _overstatement(objective, result.point, model, promised)
-            if DEBUG:
-                print("factor", factor)
-            if promised * factor**1.5 <= 30 * stopping.tol * point.value or last_chance:
+
+        imprecise = found.length >= 16  # the curvature was little but rounding
+        if gap <= target:
+            factor = _overstatement(objective, result.point, schedule.current(), gap)
+            needed = 30 * stopping.tol / factor**1.5
+            if gap <= needed * point.value or last_chance:
                 return result
-            last_chance = promised <= FINEST * point.value
-            tol = max(promised / point.value / 100, FINEST)
+            last_chance = gap <= FINEST * point.value
+            tol = max(gap / point.value / 100, needed / 2, FINEST)
+            imprecise = tol < 1e-10 or factor > 1e4
             if factor > 1e3:
                 schedule.forget()
-            if (tol < 1e-10 or factor > 1e4) and rows.dtype == torch.float32:
-                result.point = _in_float64(objective, result.point, schedule)
-        elif found.length >= 16 and rows.dtype == torch.float32:  # the curvature was rounding
-            result.point = _in_float64(objective, result.point, schedule)
         elif found.point is None:
-            if trusted:
+            if not (point.lagging or objective.damping):
                 result.problem = "rounding errors hide any further progress"
                 return result
             result.point = objective.at(point.theta)
+        if imprecise and objective.rows.dtype == torch.float32:
+            result.point = _in_float64(objective, result.point, schedule)
     result.problem = f"it reached the limit of {stopping.max_iter} iterations"
     return result

@@ -22,7 +22,7 @@ Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and the v
 
 FOLDS = 5
 ONE_SPLIT_FROM = 50_000  # rows
-FOLD_TOL = 1e-4  # a fold's fit only has to rank the values of C
+FOLD_TOL = 5e-4  # a fold's fit only has to rank the values of C
 
 
 @dataclass

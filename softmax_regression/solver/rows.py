@@ -21,7 +21,7 @@ from .blocks import Block, DenseBlock, SparseBlock
 
 BLOCK_ENTRIES = 2**20  # a block and its logits stay in the processor's cache
 LARGE_BLOCK_ENTRIES = 2**25  # a GPU, and sparse products, do better with few large blocks
-SPARE_SHARE = 0.36  # converted blocks and probabilities are kept up to this share of X's size,
+SPARE_SHARE = 0.33  # converted blocks and probabilities are kept up to this share of X's size,
 SPARE_BYTES = (2**25, 2**29)  # but within these bounds
 CALL_FLOPS = 2e7  # what a pass's torch calls cost, however few the rows
 FLOAT32_FROM = 2**17  # rows x width x classes; below it float64 costs no more
@@ -57,7 +57,7 @@ class Rows:
         device: str | torch.device = "cpu",
         team: Team = ALONE,
     ) -> None:
-        self.n_classes, self.intercept, self.team = n_classes, intercept, team
+        self.n_classes, self.intercept, self.team = int(n_classes), bool(intercept), team
         self.device = torch.device(device)
         self.sparse = not isinstance(X, np.ndarray)
         self._source = X if self.sparse else as_tensor(X)

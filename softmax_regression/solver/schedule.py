@@ -7,13 +7,27 @@ exactly and all processes agree.
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
+
 from torch import Tensor
 
 from .curvature import MAX_ENTRIES, Diagonal, Full, Kronecker, Model, Operator, PerClass
-from .objective import Objective, Point
+from .objective import Objective, Point, dot
 
 FIRST_BUDGET = 8  # passes that a model may cost before any rent is paid
 MODELS: tuple[type[Model], ...] = (Diagonal, Kronecker, PerClass, Full)
+
+
+@dataclass
+class _Inverse:
+    ridge: float
+    free: Tensor | None
+    apply: Operator
+
+
+def _same(first: Tensor | None, second: Tensor | None) -> bool:
+    return first is second if first is None or second is None else first.equal(second)
 
 
 class Schedule:
@@ -26,7 +40,7 @@ class Schedule:
         self.rent = 0.0  # passes since the last build that a perfect model would have saved
         self.total_rent = 0.0
         self.limit = 0  # passes for one solve, so that a poor model gets replaced in time
-        self._inverse: tuple[float, Operator] | None = None
+        self._inverse: _Inverse | None = None
 
     def forget(self) -> None:
         self.model = self._inverse = None
@@ -54,8 +68,8 @@ class Schedule:
         best = [kind for kind, price in prices.items() if kind is Diagonal or price <= budget][-1]
         return best, prices[best]
 
-    def update(self, objective: Objective, point: Point) -> Model:
-        """The model to use, rebuilt if that has become worth it."""
+    def update(self, objective: Objective, point: Point) -> None:
+        """Rebuild the model if that has become worth it."""
         rows, (best, price) = objective.rows, self._choose(objective)
         # Curvature falls with the loss, and a model that overstates it hides what is left to gain.
         outdated = point.loss < self.built_loss / 3
@@ -67,17 +81,31 @@ class Schedule:
             self.built_loss = point.loss
             self.model, self.built_at, self.rent = best(objective, point), point.theta, 0.0
         self.limit = int(max(30, self.total_rent))
-        return self.model
 
     def is_exact_at(self, point: Point) -> bool:
         return isinstance(self.model, Full) and self.model.exact and self.built_at is point.theta
 
-    def inverse(self, objective: Objective, free: Tensor | None) -> Operator:
+    def current(self) -> Model:
         assert self.model is not None
-        ridge = objective.hessian_ridge
+        return self.model
+
+    def inverse(self, objective: Objective, free: Tensor | None) -> Operator:
+        """The last factorisation serves again while the ridge is within a factor of three."""
+        ridge, last = objective.l2 + objective.damping, self._inverse
+        if not (last and last.ridge / 3 <= ridge <= last.ridge * 3 and _same(free, last.free)):
+            self._inverse = last = None  # frees its memory first
+            apply = self.current().inverse(objective.hessian_ridge, free)
+            self._inverse = last = _Inverse(ridge, free, apply)
+        return last.apply
+
+    def gap_at(self, objective: Objective, point: Point) -> float:
+        """A cautious Newton decrement that costs no pass, if the model is the whole Hessian."""
+        if not (self._inverse and isinstance(self.model, Full)):
+            return math.inf
+        slope, free = point.gradient, self._inverse.free
         if free is not None:
-            return self.model.inverse(ridge, free)
-        strength = objective.l2 + objective.damping
-        if self._inverse is None or not strength / 3 <= self._inverse[0] <= strength * 3:
-            self._inverse = strength, self.model.inverse(ridge, None)
-        return self._inverse[1]
+            slope = objective.steepest(point.theta, slope)
+            if slope.masked_fill(free, 0).any():
+                return math.inf
+        slope = slope.to(objective.rows.dtype)
+        return self.model.caution * abs(dot(slope, self._inverse.apply(slope)))

@@ -38,16 +38,17 @@ def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
     """The cleaning is done on the distinct values, which are few."""
     if column.dtype != pl.String:
         column = as_text(column)
-    column = column.fill_null("")
-    distinct = column.unique()
-    codes = column.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    text = as_text(distinct)
+    distinct = column.unique().drop_nulls()
+    codes = column.cast(pl.Enum(distinct)).to_physical()
+    if codes.null_count():
+        codes = codes.cast(pl.UInt32).fill_null(len(distinct))
+    cleaned = [text.strip() for text in distinct.to_list()] + [""] * bool(column.null_count())
     if merge_gaps:
-        text = text.set(is_gap(text), "")
-    cleaned = text.to_list()
+        cleaned = ["" if text.lower() in GAPS else text for text in cleaned]
     levels = sorted(set(cleaned))
     position = {level: at for at, level in enumerate(levels)}
-    return Categories(np.array([position[level] for level in cleaned], np.int32)[codes], levels)
+    recoded = np.array([position[level] for level in cleaned], np.int32)
+    return Categories(recoded[codes.to_numpy()], levels)
 
 
 def parse_numbers(column: pl.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:
@@ -56,6 +57,8 @@ def parse_numbers(column: pl.Series, decimal: str) -> tuple[np.ndarray, np.ndarr
         return column.cast(pl.Float64).to_numpy(), np.empty(0, int)
     column = column if column.dtype == pl.String else as_text(column)
     numbers = column.cast(pl.Float64, strict=False)
+    if decimal == "." and numbers.null_count() == column.null_count():
+        return numbers.to_numpy(), np.empty(0, int)
     doubtful = numbers.is_null() & column.is_not_null()
     if decimal == ",":
         doubtful |= column.str.contains(".", literal=True)

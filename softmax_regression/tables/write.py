@@ -14,6 +14,8 @@ from ..files import whole
 from .read import PARQUET
 
 _FORMULA = r"^[=+\-@\t\r]"
+# One search of the written text is far quicker than one for each cell, and misses none.
+_PERHAPS_FORMULA = r'(?:^|[,\n])(?:"?[=@\t\r]|"[+-]|[+-](?:[0-9.]*[^0-9.,\n]|\.*[,\n]))'
 _SIGNED_NUMBER = r"^[+-][0-9.,' ]*[0-9]\.?(?:[eE][+-]?[0-9]+)? *$"
 
 
@@ -47,7 +49,10 @@ def write_csv(chunks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             file.write(names.write_csv(include_header=False).encode())
         # Positional names, since polars would read a name such as ^a$ as a pattern.
         plain = pl.DataFrame({str(at): _flat(column) for at, column in enumerate(chunk)})
-        file.write(_kept_as_text(plain).write_csv(include_header=False).encode())
+        text = plain.write_csv(include_header=False)
+        if pl.Series([text]).str.contains(_PERHAPS_FORMULA).item():
+            text = _kept_as_text(plain).write_csv(include_header=False)
+        file.write(text.encode())
 
 
 def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> None:
