@@ -243,7 +243,7 @@ class SoftmaxClassifierCV(_Softmax):
     """`SoftmaxClassifier` with the C that has the lowest cross-validated log loss.
 
     Cs : None for a range that follows the data, a count of values from 1e-4 to 1e4, or values.
-    cv : None for five stratified, shuffled folds (one of them from 50,000 rows), a count of
+    cv : None for five stratified, shuffled folds (one of them on large data), a count of
         folds, any scikit-learn splitter, or pairs of row positions.
     random_state : seeds the default folds.
 
@@ -295,7 +295,7 @@ class SoftmaxClassifierCV(_Softmax):
                 if self.random_state is None
                 else check_random_state(self.random_state).randint(2**31 - 1)
             )
-            splits = make_splits(labels, weights, seed)
+            splits = make_splits(rows, weights, seed)
         else:
             splitter = check_cv(self.cv, labels, classifier=True)
             splits = splitter.split(_from_tensor(X), labels, _from_tensor(groups))

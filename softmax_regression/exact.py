@@ -16,7 +16,7 @@ from .matrices import MappedRows
 from .progress import progress_bar
 from .results import Training, weights_of
 from .solver.fit import fit
-from .solver.newton import TOL, Stopping
+from .solver.newton import ROUGH, TOL, Stopping
 from .solver.path import make_splits, search
 from .solver.rows import Rows
 
@@ -44,7 +44,7 @@ def fit_exactly(linear: nn.Linear, data: Dataset, settings: Settings) -> Trainin
             TOL if settings.tol is None else settings.tol, report=lambda _: bar.update()
         )
         if C is None:
-            splits = make_splits(data.train.y, weights, settings.seed)
+            splits = make_splits(rows, weights, settings.seed)
 
             def show(C: float) -> None:
                 bar.set_description(f"Cross-validating C = {C:.3g}", refresh=False)
@@ -69,6 +69,6 @@ def room_to_improve(linear: nn.Linear, data: Dataset, settings: Settings) -> tup
     """The mean objective at these weights, and after a few Newton steps."""
     rows, weights = _rows(data, settings), data.fitting_weights(settings)
     start, C = rows.parameters(*weights_of(linear)), settings.fixed_C or math.inf
-    stopping = Stopping(1e-2, max_iter=5)
+    stopping = Stopping(ROUGH, max_iter=5)
     before = fit(rows, weights, C, 0.0, replace(stopping, max_iter=0), start).value
     return before, fit(rows, weights, C, 0.0, stopping).value

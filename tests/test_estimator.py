@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from softmax_regression import SoftmaxClassifier, SoftmaxClassifierCV
 from softmax_regression.solver.path import make_splits
+from softmax_regression.solver.rows import Rows
 
 
 def exact(**options):
@@ -162,10 +163,12 @@ def test_cv_with_a_class_of_one_row_separable_classes_and_two_rows():
 
 def test_folds_are_stratified_and_large_data_gets_one():
     y = np.repeat([0, 1, 2], [50, 10, 5])
-    splits = make_splits(y, None, seed=1)
+    splits = make_splits(Rows(np.zeros((65, 1)), y, 3), None, seed=1)
     assert [np.bincount(y[held]).tolist() for _, held in splits] == [[10, 2, 1]] * 5
     assert all(sorted([*train, *held]) == list(range(65)) for train, held in splits)
-    assert len(make_splits(np.arange(60_000) % 3, None, seed=1)) == 1
+    assert (
+        len(make_splits(Rows(np.zeros((60_000, 1)), np.arange(60_000) % 3, 3), None, seed=1)) == 1
+    )
 
 
 def test_a_missing_device_is_a_clear_error():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
@@ -14,6 +15,7 @@ from torch.nn.functional import embedding_bag
 _HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
+DENSE_FROM = 0.2  # the share of a sparse column that is filled
 _ONEDNN_FROM = 2**22  # multiplications
 
 
@@ -61,14 +63,18 @@ class DenseBlock:
 
 @dataclass
 class SparseBlock:
-    """The same products, from (indices, offsets, values) by row and by column."""
+    """The same products for a sparse matrix, whose well-filled columns are held densely."""
 
-    by_row: tuple[Tensor, ...]
+    by_row: tuple[Tensor, ...]  # indices, offsets, values
     by_column: tuple[Tensor, ...]
+    filled: DenseBlock
+    filled_columns: Tensor
     squares: bool = False
 
     @classmethod
-    def from_scipy(cls, csr: Any, dtype: torch.dtype, device: torch.device) -> SparseBlock:
+    def from_scipy(
+        cls, csr: Any, intercept: bool, dtype: torch.dtype, device: torch.device
+    ) -> SparseBlock:
         def parts(matrix: Any) -> tuple[Tensor, ...]:
             return (
                 torch.as_tensor(matrix.indices, dtype=torch.int32, device=device),
@@ -76,24 +82,37 @@ class SparseBlock:
                 torch.as_tensor(matrix.data, dtype=dtype, device=device),
             )
 
-        return cls(parts(csr), parts(csr.tocsc()))
+        count, features = csr.shape
+        csr = csr.astype(str(dtype).removeprefix("torch."))  # a copy, changed below
+        is_filled = np.bincount(csr.indices, minlength=features) > count * DENSE_FROM
+        columns = np.flatnonzero(is_filled)
+        x = np.ones((count, len(columns) + intercept), csr.dtype)
+        if len(columns):
+            x[:, : len(columns)] = csr[:, columns].toarray()
+            csr.data[is_filled[csr.indices]] = 0
+            csr.eliminate_zeros()
+        if intercept:
+            csr.resize(count, features + 1)
+            columns = np.append(columns, features)
+        filled = DenseBlock(torch.as_tensor(x, device=device))
+        return cls(parts(csr), parts(csr.tocsc()), filled, torch.as_tensor(columns, device=device))
 
     def forward(self, theta: Tensor) -> Tensor:
-        return self._times(self.by_row, theta)
+        logits = self.filled.forward(theta.index_select(1, self.filled_columns))
+        return logits.add_(self._times(self.by_row, theta))
 
     def backward(self, residuals: Tensor) -> Tensor:
-        return self._times(self.by_column, residuals)
+        sums = transposed(self._times(self.by_column, residuals).T)
+        return sums.index_copy_(1, self.filled_columns, self.filled.backward(residuals))
 
     def squared(self) -> SparseBlock:
-        return SparseBlock(self.by_row, self.by_column, squares=True)
+        return replace(self, filled=self.filled.squared(), squares=True)
 
     def _times(self, parts: tuple[Tensor, ...], dense: Tensor) -> Tensor:
         # A weighted embedding bag is a sparse product, and torch's fastest one.
         indices, offsets, values = parts
         table, values = transposed(dense), values.square() if self.squares else values
-        return transposed(
-            embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=values)
-        )
+        return embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=values).T
 
 
 Block = DenseBlock | SparseBlock

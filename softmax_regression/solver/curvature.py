@@ -153,12 +153,9 @@ class Kronecker(Model):
         covariance = between.sum(1).diag() - between
         covariance /= covariance.trace().clamp(min=1e-300)
         typical = 1 / (rows.n_classes - 1)
-        spread, basis = torch.linalg.eigh(covariance / typical + 1 / rows.n_classes)
         self.diagonal = covariance.diagonal()[:, None] * self.gram.diagonal()
         self.gram *= typical
-        self.spread = spread.clamp_(min=1e-9)[:, None].to(rows.dtype)
-        self.class_basis = basis.to(rows.dtype)
-        self.basis: Tensor | None = None
+        self.covariance = covariance / typical + 1 / rows.n_classes
 
     @staticmethod
     def sample_size(rows: Rows) -> int:
@@ -170,27 +167,19 @@ class Kronecker(Model):
 
     @classmethod
     def flops(cls, rows: Rows) -> float:
-        eigen = sum(30 * size**3 + 3e4 * size**2 for size in (rows.width, rows.n_classes))
-        return (
-            2 * cls.sample_size(rows) * rows.width**2 + 2 * rows.count * rows.n_classes**2 + eigen
-        )
+        features = (2 * cls.sample_size(rows) + rows.width + 1000) * rows.width**2
+        return features + (2 * rows.count + 4 * rows.n_classes) * rows.n_classes**2 + 4e7
 
     def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
-        if self.basis is None:  # a basis in which the Gram matrix and the penalty are diagonal
-            factor = _cholesky(self.gram + ridge.diag())
-            identity = torch.eye(len(ridge), dtype=ridge.dtype, device=ridge.device)
-            whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
-            shares, rotation = torch.linalg.eigh(product(whiten * ridge, whiten.T))
-            self.basis = product(whiten.T, rotation)
-            self.gram_shares = (1 - shares).clamp_(min=ROUNDING[ridge.dtype])
-        basis, classes = self.basis, self.class_basis
-        scales = (self.spread * self.gram_shares + ridge @ basis.square()).reciprocal_()
-
-        def apply(residual: Tensor) -> Tensor:
-            rotated = product(product(classes.T, residual), basis).mul_(scales)
-            return product(classes, product(rotated, basis.T))
-
-        return _centred(apply, free)
+        matrix = self.gram.clone()
+        matrix.diagonal().add_(ridge)
+        features = _cholesky(matrix)
+        # The ridge is the same for all classes: even them out as far as it dominates.
+        share = float((ridge / features.diagonal().square()).mean().clamp(1e-9, 1))
+        covariance = self.covariance * (1 - share)
+        covariance.diagonal().add_(share)
+        classes = torch.cholesky_inverse(_cholesky(covariance)).to(ridge.dtype)
+        return _centred(lambda residual: product(classes, _solve(features, residual.T).T), free)
 
 
 class PerClass(Model):
@@ -207,7 +196,8 @@ class PerClass(Model):
 
     @staticmethod
     def sample_size(rows: Rows) -> int:
-        return min(rows.count, 200 + 6 * rows.width)
+        wanted = min(max(2 * rows.count // rows.n_classes, 6 * rows.width), 16 * rows.width)
+        return min(rows.count, 200 + wanted)
 
     @staticmethod
     def entries(rows: Rows) -> int:
@@ -215,7 +205,7 @@ class PerClass(Model):
 
     @classmethod
     def flops(cls, rows: Rows) -> float:
-        each = (2 * cls.sample_size(rows) + 2 * rows.width + 6000) * rows.width**2 + 2e7
+        each = (2 * cls.sample_size(rows) + 2 * rows.width + 6000) * rows.width**2 + 4e7
         return rows.n_classes * (each + 1000 * rows.count)
 
     def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .lasso import cheapest_equivalent
-from .newton import Result, Stopping, minimize
+from .newton import ROUGH, Result, Stopping, minimize
 from .objective import Objective
 from .rows import Rows
 from .schedule import Schedule
@@ -77,7 +77,7 @@ def _first_guess(objective: Objective, schedule: Schedule) -> Tensor:
     # The penalty keeps its weight against each row's loss, or the sample would be overfitted.
     C = objective.C * (1 if objective.l1 else size / rows.count)
     smaller = Objective(rows.only_rows(chosen), standing_for, C, objective.l1_ratio)
-    result = solve(smaller, _first_guess(smaller, schedule), schedule, Stopping(1e-2, 20))
+    result = solve(smaller, _first_guess(smaller, schedule), schedule, Stopping(ROUGH, 20))
     schedule.forget()
     schedule.total_rent *= size / rows.count
     if result.problem:
@@ -109,7 +109,7 @@ def solve(objective: Objective, start: Tensor, schedule: Schedule, stopping: Sto
         columns = torch.cat([features, features.new_full((int(rows.intercept),), n_features)])
         # While features wait outside the set, a precise answer within it would be wasted.
         complete = int(wanted.sum()) <= size
-        tol = stopping.tol if complete else max(stopping.tol, 1e-2)
+        tol = stopping.tol if complete else max(stopping.tol, ROUGH)
         part = Objective(
             rows.only_columns(features), objective.all_weights, objective.C, objective.l1_ratio
         )

@@ -18,6 +18,7 @@ from .schedule import Schedule
 
 TOL = 1e-6
 FINEST = 1e-14  # float64 resolves no smaller gap
+ROUGH = 1e-2  # the tolerance for a fit that only serves as a starting point
 MAX_ITER = 300
 NOISE = {torch.float32: 1e-5, torch.float64: 1e-12}  # a bound on the value's relative rounding
 SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
@@ -75,9 +76,9 @@ def _line_search(
     return slope, found
 
 
-def _damping(objective: Objective, point: Point, decrease: float) -> float:
+def _damping(objective: Objective, point: Point, decrease: float, overshot: bool) -> float:
     """A ridge whose price at the current weights is a part of the last step's decrease."""
-    if decrease < 1e-4 * point.value:
+    if decrease < (1e-4 if overshot else 0.1) * point.value:
         return 0.0
     size = dot(point.theta * objective.penalised, point.theta)
     damping = 0.5 * decrease / size if size else 0.0
@@ -129,7 +130,7 @@ def _step(
     # A row that saturates loses its curvature, and the next step then throws it far to the
     # wrong side. Letting the Hessian's probabilities lag behind prevents that. Near the end
     # they must not, since the stopping rule needs the true Hessian.
-    lag_above = 2e-4 if overshot else math.inf if schedule.is_exact_at(point) else 1e-2
+    lag_above = 2e-4 if overshot else math.inf if schedule.is_exact_at(point) else 0.1
     slope, found = _line_search(objective, point, direction.step, lag_above)
     gap = abs(slope) / 2 + direction.unexplored
     if found.point is None and objective.rows.dtype == torch.float32 and not gap <= 1e-3 * target:
@@ -153,7 +154,7 @@ def minimize(
     while len(result.history) < stopping.max_iter:
         point = result.point
         target = tol * point.value
-        objective.damp(_damping(objective, point, decrease))
+        objective.damp(_damping(objective, point, decrease, overshot))
         try:
             found, gap = _step(objective, point, schedule, target, overshot)
         except NeedsFloat64:
@@ -171,6 +172,8 @@ def minimize(
 
         imprecise = found.length >= 16  # the curvature was little but rounding
         if gap <= target:
+            if stopping.tol >= ROUGH:
+                return result
             factor = _overstatement(objective, result.point, schedule.current(), gap)
             needed = 30 * stopping.tol / factor**1.5
             if gap <= needed * point.value or last_chance:

@@ -21,7 +21,8 @@ from .schedule import Schedule
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and the validation rows
 
 FOLDS = 5
-ONE_SPLIT_FROM = 50_000  # rows
+ONE_SPLIT_FROM = 50_000  # rows; a fifth of that will do where a pass is
+COSTLY_PASS = 2e9  # flops
 FOLD_TOL = 5e-4  # a fold's fit only has to rank the values of C
 
 
@@ -69,15 +70,17 @@ class Track:
         return cheapest_equivalent(objective, theta)
 
 
-def make_splits(labels: np.ndarray, weights: np.ndarray | None, seed: int | None) -> list[Split]:
+def make_splits(rows: Rows, weights: np.ndarray | None, seed: int | None) -> list[Split]:
     """Deal each class's rows round the folds. Large data keeps one of the folds."""
+    labels = rows.all_labels
     order = np.random.default_rng(seed).permutation(len(labels))
     if weights is not None:
         order = order[weights[order] > 0]
     order = order[np.argsort(labels[order], kind="stable")]
     folds = np.full(len(labels), -1)
     folds[order] = np.arange(len(order)) % FOLDS
-    used = 1 if len(order) >= ONE_SPLIT_FROM else min(FOLDS, len(order))
+    large = len(order) >= ONE_SPLIT_FROM / (5 if rows.pass_flops > COSTLY_PASS else 1)
+    used = 1 if large else min(FOLDS, len(order))
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(used)]
 
 

@@ -19,7 +19,7 @@ from torch import Tensor
 from ..distributed import ALONE, Team
 from .blocks import Block, DenseBlock, SparseBlock
 
-BLOCK_ENTRIES = 2**20  # a block and its logits stay in the processor's cache
+BLOCK_ENTRIES = 2**21  # a block and its logits stay in the processor's cache
 LARGE_BLOCK_ENTRIES = 2**25  # a GPU, and sparse products, do better with few large blocks
 SPARE_SHARE = 0.33  # converted blocks and probabilities are kept up to this share of X's size,
 SPARE_BYTES = (2**25, 2**29)  # but within these bounds
@@ -145,7 +145,7 @@ class Rows:
         if block is None:
             x = self._read(slice(span.start + self.share.start, span.stop + self.share.start))
             if self.sparse:
-                block = SparseBlock.from_scipy(self._with_ones(x), self.dtype, self.device)
+                block = SparseBlock.from_scipy(x, self.intercept, self.dtype, self.device)
             elif len(self.spans) > 1 and self._usable_as_it_is(x):
                 return DenseBlock(x, implicit_ones=self.intercept)
             else:
@@ -243,11 +243,3 @@ class Rows:
         if self.intercept:
             block[:, -1] = 1
         return block
-
-    def _with_ones(self, x: Any) -> Any:
-        from scipy import sparse
-
-        if not self.intercept:
-            return x
-        ones = sparse.csr_array(np.ones((x.shape[0], 1), x.dtype))
-        return sparse.hstack([x, ones], format="csr")

@@ -103,6 +103,8 @@ def decimal_mark(columns: Iterable[pl.Series], delimiter: str | None, default: s
     for rows in (200, None):  # the first rows nearly always decide
         votes = {".": 0, ",": 0}
         for column in texts:
+            if sum(votes.values()) >= 15:  # a column that disagrees is refused when it is read
+                break
             text = column.slice(0, rows).drop_nulls()
             if not text.str.contains("[.,]").any():
                 continue
