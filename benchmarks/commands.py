@@ -69,7 +69,6 @@ def table() -> None:
         "Train, 200,000 x 50",
         [TRAIN, "--data", "train.csv", "--target", "label"],
         [PEERS / "table_train.py", "train.csv", "label"],
-        2,
     )
     alone("Train, 2,000,000 x 50", TRAIN, "--data", "tenfold.csv", "--target", "label")
     ours = [PREDICT, "--out", "ours.csv", "--overwrite", "true", "outputs/train-001"]
@@ -117,19 +116,23 @@ def matrix() -> None:
 
 
 def shapes() -> None:
-    def both(job: str, *flags: object) -> None:
+    """The time after metrics.json is written goes to the plots and the report."""
+
+    def train(job: str, *flags: object) -> None:
         alone(job, TRAIN, *flags)
-        alone("the same without plots", TRAIN, *flags, "--plots", "false")
+        folder = max(Path("outputs").iterdir(), key=lambda run: run.stat().st_mtime)
+        first, last = ((folder / name).stat().st_mtime for name in ("metrics.json", "report.html"))
+        row("of which tables, plots and report", seconds(last - first), "", "", "", "")
 
     X, y = embeddings(50_000, 64, 1000, seed=1)
     np.save("classes.npy", X)
     np.save("y.npy", y)
-    both("Train, 50,000 x 64, 1,000 classes", "--data", "classes.npy", "--labels", "y.npy")
+    train("Train, 50,000 x 64, 1,000 classes", "--data", "classes.npy", "--labels", "y.npy")
     X, y = embeddings(5_000, 5_000, 5, seed=1)
     pl.DataFrame(X.round(4)).with_columns(label=y).write_csv("wide.csv")
-    both("Train, CSV of 5,000 x 5,000", "--data", "wide.csv", "--target", "label")
+    train("Train, CSV of 5,000 x 5,000", "--data", "wide.csv", "--target", "label")
     mixed_table(200_000, longest=10_000).write_csv("levels.csv")
-    both(
+    train(
         "Train, 200,000 x 50, a category of 10,000 levels",
         "--data",
         "levels.csv",
@@ -137,7 +140,7 @@ def shapes() -> None:
         "label",
     )
     mixed_table(200_000).write_csv("table.csv")
-    both(
+    train(
         "Adam, 200,000 x 50, 5 epochs of 256 rows a step",
         "--data",
         "table.csv",

@@ -61,13 +61,18 @@ def race(
 ) -> tuple[Peer | None, float, dict[Peer, Curve]]:
     """Tighten each peer's tolerance until it reaches the gap or falls behind the best so far."""
     winner, best, curves = None, cap, {}
+    too_slow = set()  # float64 is tried unless float32 ran out of time, far from the optimum
     for peer in peers_for(X, y):
+        if (peer.solver, peer.threads) in too_slow and best > 5:
+            continue
         data, curve, exponent = X.astype(peer.dtype, copy=False), [], 3.0
         curves[peer] = curve
         while exponent <= 10:
             attempt = replace(peer, tol=10**-exponent)
             outcome = capped(1.1 * best + 0.6, run_peer, attempt, data, y, 0.1)
             if outcome is None:
+                if not curve or curve[-1][1] > 10 * GAP:
+                    too_slow.add((peer.solver, peer.threads))
                 break
             took, gap = outcome[0], objective(X, y, *outcome[1:], 1.0) / optimum - 1
             curve.append((took, gap))
@@ -108,7 +113,7 @@ def plot(panels: dict[str, dict[str, Curve]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--cap", type=float, default=60, help="the most seconds for a peer's fit")
+    parser.add_argument("--cap", type=float, default=120, help="the most seconds for a peer's fit")
     parser.add_argument("--fashion", type=Path, default=FASHION)
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()

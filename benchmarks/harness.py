@@ -95,5 +95,6 @@ def row(*cells: str) -> None:
 def summary(label: str, ratios: Iterable[float]) -> None:
     if ratios := list(ratios):
         print(
-            f"\n{label}: geometric mean {statistics.geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x"
+            f"\n{label}: geometric mean {statistics.geometric_mean(ratios):.1f}x, least "
+            f"{min(ratios):.1f}x"
         )

@@ -171,7 +171,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parts = {part.__name__: part for part in (search, lasso, glmnet)}
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--cap", type=float, default=60, help="the most seconds for a peer")
+    parser.add_argument("--cap", type=float, default=30, help="the most seconds for a peer")
     args = parser.parse_args()
     for name in args.parts:
         parts[name](args.cap)

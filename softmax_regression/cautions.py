@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from .features import Categories, Category, Features, Number, Values, gaps
+from .features import Categories, Category, Column, Features, Number, Values, gaps
 
 FAR_DEVIATIONS = 3  # beyond the ends of the training range
 
 Caution = tuple[np.ndarray, str]  # the rows, and the reason
 
 
-def _too_far(column: Number) -> str:
+def _too_far(column: Column) -> str:
+    assert isinstance(column, Number)
     return f"{column.name} is far outside the training range {column.low:.6g} to {column.high:.6g}"
 
 
@@ -28,6 +29,7 @@ def cautions(features: Features, columns: dict[str, Values], count: int) -> list
             )
             never_missing = "" not in column.levels + column.baseline
         else:
+            assert isinstance(values, np.ndarray)
             margin = FAR_DEVIATIONS * column.deviation
             found.append(
                 ((values < column.low - margin) | (values > column.high + margin), _too_far(column))

@@ -102,12 +102,14 @@ class Settings(Reading):
     tol: float | None = option(
         None,
         number(float, "a number of 0 or more", lambda value: 0 <= value < math.inf),
-        "newton: the relative gap to the optimum (default: 1e-6); adam, sgd: stop once the weights move less than this in an epoch",
+        "newton: the relative gap to the optimum (default: 1e-6); adam, sgd: stop once the "
+        "weights move less than this in an epoch",
     )
     C: float | str = option(
         "auto",
         _C,
-        "the inverse of the penalty; inf is none; auto is cross-validated for newton, and none for adam and sgd",
+        "the inverse of the penalty; inf is none; auto is cross-validated for newton, and none "
+        "for adam and sgd",
     )
     l1_ratio: float = option(
         0.0,
@@ -145,7 +147,7 @@ class Settings(Reading):
     @property
     def inference(self) -> bool:
         """Whether this is a plain maximum-likelihood fit, for which p-values are valid."""
-        return self.solver == "newton" and self.C == math.inf and not self.class_weight
+        return self.solver == "newton" and math.inf == self.C and not self.class_weight
 
     def unused(self) -> set[str]:
         names = {"epochs", "lr", "batch_size", "log_every"} if self.solver == "newton" else set()

@@ -139,7 +139,8 @@ def order_classes(codes: np.ndarray, levels: list[str], where: str) -> tuple[lis
     except ValueError:
         if rows >= 50 and 2 * distinct > rows:
             raise UserError(
-                f"{where} has {distinct:,} different labels in {rows:,} rows, like an identifier. Is it the right one?"
+                f"{where} has {distinct:,} different labels in {rows:,} rows, like an identifier. "
+                "Is it the right one?"
             ) from None
     else:
         fractional, scattered = (values != values.round()).any(), 2 * distinct > rows

@@ -68,11 +68,17 @@ def _separation(results: Results, inference: Inference) -> Iterator[str]:
     order = np.argsort(-strength)
     columns = quoted(_columns_of(results, order[strength[order] >= 0.05 * strength.max()]), 6)
     if inference.complete:
-        what = f"Complete separation: the columns {columns} tell the classes {quoted(results.data.classes)} apart without a mistake."
+        what = (
+            f"Complete separation: the columns {columns} tell the classes "
+            f"{quoted(results.data.classes)} apart without a mistake."
+        )
     else:
         involved = np.flatnonzero(sizes.max(1) >= 0.05 * sizes.max())
         classes = quoted(results.data.classes[k] for k in involved)
-        what = f"Quasi-complete separation: the columns {columns} rule {classes} in or out with certainty for some rows."
+        what = (
+            f"Quasi-complete separation: the columns {columns} rule {classes} in or out with "
+            "certainty for some rows."
+        )
     if cells := listed(_empty_cells(results), 4):
         what += f" In training, {cells}."
     yield (
@@ -84,7 +90,8 @@ def _separation(results: Results, inference: Inference) -> Iterator[str]:
 def _collinearity(results: Results, inference: Inference) -> Iterator[str]:
     if inference.collinear is not None:
         yield (
-            f"Collinear columns: among {quoted(_columns_of(results, inference.collinear), 12)}, one can be worked out from "
+            f"Collinear columns: among {quoted(_columns_of(results, inference.collinear), 12)}, "
+            "one can be worked out from "
             "the others. Their coefficients are arbitrary, and there are no standard errors. "
             "Leave one out with --drop, or use --C auto."
         )
@@ -133,7 +140,10 @@ def _never_predicted(results: Results) -> Iterator[str]:
         remedy = (
             "Collect" if results.settings.class_weight else "Try --class_weight balanced, collect"
         )
-        yield f"Never predicted: {names}. {remedy} more rows of such a class, or merge it with a similar one."
+        yield (
+            f"Never predicted: {names}. {remedy} more rows of such a class, or merge it with a "
+            "similar one."
+        )
 
 
 def _guessing(results: Results) -> Iterator[str]:
@@ -156,7 +166,8 @@ def _guessing(results: Results) -> Iterator[str]:
         and recalls.mean() - 3 * recall_error <= 1 / len(recalls)
     ):
         yield (
-            f"No better than guessing: the accuracy of {tally.accuracy:.1%} is not clearly above the "
+            f"No better than guessing: the accuracy of {tally.accuracy:.1%} is not clearly above "
+            "the "
             f"{baseline:.1%} of always choosing the commonest class. Check --target, and add "
             "more telling columns or more rows."
         )

@@ -24,10 +24,11 @@ COLUMNS = ("epoch", "train_loss", "test_loss", "train_accuracy", "test_accuracy"
 class EpochLog:
     def __init__(self, linear: nn.Linear, data: Dataset, settings: Settings) -> None:
         self.linear, self.data, self.settings = linear, data, settings
-        self.train, self.test = (
-            part and Tensors(part, part.weights, linear.in_features, settings.device)
+        self.parts = [
+            Tensors(part, part.weights, linear.in_features, settings.device)
             for part in (data.train, data.test)
-        )
+            if part
+        ]
         self.interrupted = False
         # Each finished epoch's row and the weights that go with it, so Ctrl-C cannot part them.
         self.rows: list[tuple[float | None, ...]] = []
@@ -53,8 +54,8 @@ class EpochLog:
 
     def record(self, epoch: int) -> float:
         """Score the model as it stands. Returns how far the weights moved in this epoch."""
-        train_loss, train_accuracy = self._score(self.train)
-        test_loss, test_accuracy = self._score(self.test) if self.test else (None, None)
+        train_loss, train_accuracy = self._score(self.parts[0])
+        test_loss, test_accuracy = self._score(self.parts[1]) if self.data.test else (None, None)
         weights = self._snapshot()
         moved = float((weights - self.last[1]).double().norm())
         if not math.isfinite(train_loss + moved):
@@ -68,7 +69,7 @@ class EpochLog:
         if epoch % self.settings.log_every == 0 or epoch == self.settings.epochs:
             line = f"epoch {epoch:>{len(str(self.settings.epochs))}}  train loss {train_loss:.4f}"
             self.bar.clear()
-            print(line + (f"  test loss {test_loss:.4f}" if self.test else ""), flush=True)
+            print(line + (f"  test loss {test_loss:.4f}" if self.data.test else ""), flush=True)
         return moved
 
     def training(self) -> Training:

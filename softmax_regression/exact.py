@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -22,9 +23,10 @@ from .solver.rows import Rows
 
 
 def _rows(data: Dataset, settings: Settings) -> Rows:
-    X, mapping = data.train.X, {}
+    X, mapping = data.train.X, dict[str, Any]()
     if isinstance(X, MappedRows):
-        X, mapping = X.matrix, {"index": X.index, "shift": X.shift, "scale": 1 / X.scale}
+        mapping = {"index": X.index, "shift": X.shift, "scale": 1 / X.scale}
+        X = X.matrix
     return Rows(
         X,
         data.train.y,
@@ -61,7 +63,10 @@ def fit_exactly(linear: nn.Linear, data: Dataset, settings: Settings) -> Trainin
         linear.weight.copy_(torch.from_numpy(result.weights))
         if linear.bias is not None:
             linear.bias.copy_(torch.from_numpy(result.intercepts))
-    history = {"epoch": list(range(1, len(result.history) + 1)), "train_loss": result.history}
+    history: dict[str, list[Any]] = {
+        "epoch": list(range(1, len(result.history) + 1)),
+        "train_loss": result.history,
+    }
     return Training(history, C, path, inference, result.problem)
 
 

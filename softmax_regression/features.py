@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def _by_value(text: str) -> object:
     try:
         return float(text) if len(text) < 16 else text
     except ValueError:
-        return text.lower() if text.lower() in ("true", "false") else text
+        return text.lower() if text.lower() in ("true", "false") else normalize("NFC", text)
 
 
 def in_order(texts: list[str]) -> list[str]:
@@ -253,7 +254,7 @@ class Features:
     def matrix(self, columns: dict[str, Values], rows: np.ndarray, dtype: type = np.float64) -> Any:
         """Rows x features, dense or CSR. Scaling is done in float64, before any cast."""
         count, width, stored = len(rows), len(self.names), self.row_entries
-        values_by_row = np.zeros((count, stored), dtype)
+        values_by_row: np.ndarray = np.zeros((count, stored), dtype)
         if stored == width:
             every_row = np.arange(count)
             for feature, values in self.entries(columns, rows):

@@ -44,7 +44,8 @@ def run_folder(out: Path | None, name: str) -> Iterator[Path]:
         ) from None
     except OSError as error:
         raise UserError(
-            f"cannot write to {out or 'outputs'}: {error.strerror}. Choose another folder with --out."
+            f"cannot write to {out or 'outputs'}: {error.strerror}. Choose another folder with "
+            "--out."
         ) from None
     try:
         yield folder

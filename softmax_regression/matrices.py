@@ -70,7 +70,8 @@ class MatrixSource(Source):
         mean, squares = sums / len(rows)
         if not squares.isfinite().all():
             raise UserError(
-                f"column {int(squares.argmax()) + 1} of the matrix holds numbers too large to square."
+                f"column {int(squares.argmax()) + 1} of the matrix holds numbers too large to "
+                "square."
             )
         deviation = (squares - mean.square()).clamp_(min=0).sqrt_()
         table = torch.stack(
@@ -104,11 +105,13 @@ def read_matrix(settings: Settings) -> MatrixSource:
     matrix, labels = open_matrix(Path(settings.data)), open_array(settings.labels)
     if labels.shape not in ((len(matrix),), (len(matrix), 1)):
         raise UserError(
-            f"the matrix has {len(matrix):,} rows, but {settings.labels.name} has shape {labels.shape}: it needs one label a row."
+            f"the matrix has {len(matrix):,} rows, but {settings.labels.name} has shape "
+            f"{labels.shape}: it needs one label a row."
         )
     if not matrix.dtype.isnative:
         raise UserError(
-            f"{Path(settings.data).name} has a foreign byte order. Save it again with astype('{matrix.dtype.name}')."
+            f"{Path(settings.data).name} has a foreign byte order. Save it again with "
+            f"astype('{matrix.dtype.name}')."
         )
     distinct, codes = np.unique(labels.ravel(), return_inverse=True)
     levels = distinct.astype(str).tolist()

@@ -8,6 +8,8 @@ import numpy as np
 
 from .errors import UserError
 
+DTYPES = ("float16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
+
 
 def open_array(path: Path) -> np.ndarray:
     try:
@@ -22,14 +24,10 @@ def open_array(path: Path) -> np.ndarray:
 
 def open_matrix(path: Path) -> np.ndarray:
     matrix = open_array(path)
-    if (
-        matrix.ndim != 2
-        or matrix.dtype.kind not in "fiub"
-        or matrix.itemsize > 8
-        or not matrix.size
-    ):
+    if matrix.ndim != 2 or matrix.dtype.name not in DTYPES or not matrix.size:
         raise UserError(
-            f"{path.name} must be a matrix of numbers, rows x features; it is {matrix.dtype} of shape {matrix.shape}."
+            f"{path.name} must be a matrix of floats, rows x features; it is {matrix.dtype} of "
+            f"shape {matrix.shape}."
         )
     return matrix
 
@@ -39,5 +37,6 @@ def refuse_non_finite(block: np.ndarray, row_numbers: np.ndarray) -> None:
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise UserError(
-            f"row {row_numbers[row]:,}, column {column + 1} of the matrix is {block[row, column]}. Correct it, or leave the row out."
+            f"row {row_numbers[row]:,}, column {column + 1} of the matrix is {block[row, column]}. "
+            "Correct it, or leave the row out."
         )

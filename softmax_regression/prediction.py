@@ -73,7 +73,7 @@ class Scorer:
         self.reasons = Counter[str]()
         self.least = None
         if request.coverage:
-            uncalibrated = [{"probabilities": []}] * len(model.classes)
+            uncalibrated: list[dict[str, Any]] = [{"probabilities": []}] * len(model.classes)
             self.least = thresholds(model.extras.get("calibration", uncalibrated), request.coverage)
 
     def chunks(self) -> Iterator[pl.DataFrame]:
@@ -166,11 +166,13 @@ class Scorer:
             scores = self.tally.to_json()
             lines.append(f"Accuracy: {self.tally.sentence()}")
             lines.append(
-                f"Balanced accuracy: {scores['balanced_accuracy']:.2%}; log loss: {scores['log_loss']:.4f}"
+                f"Balanced accuracy: {scores['balanced_accuracy']:.2%}; log loss: "
+                f"{scores['log_loss']:.4f}"
             )
             if self.counts["unscored"]:
                 lines.append(
-                    f"These leave out {counted(self.counts['unscored'], 'row')} with no weight, or with a label that is missing or new to the model."
+                    f"These leave out {counted(self.counts['unscored'], 'row')} with no weight, or "
+                    "with a label that is missing or new to the model."
                 )
         return "\n".join(lines)
 

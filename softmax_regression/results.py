@@ -131,10 +131,8 @@ def evaluate(linear: nn.Linear, data: Dataset, training: Training, settings: Set
     model = SavedModel(
         weight, bias if settings.bias else None, data.classes, data.features, data.source.origin
     )
-    train, test = (
-        Scores("training", data.train, model),
-        data.test and Scores("test", data.test, model),
-    )
+    train = Scores("training", data.train, model)
+    test = Scores("test", data.test, model) if data.test else None
     if not all(math.isfinite(scores.tally.loss) for scores in (train, test) if scores):
         raise UserError(
             "the trained model's loss is not finite. Look for extreme values in the data."

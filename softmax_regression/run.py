@@ -53,7 +53,8 @@ def start_run(settings: Settings) -> Iterator[Run]:
             yield Run(settings, folder or Path(), writes=folder is not None)
         except (torch.OutOfMemoryError, MemoryError):
             raise UserError(
-                "out of memory. Use fewer rows or columns, or a .npy matrix, which is read in blocks."
+                "out of memory. Use fewer rows or columns, or a .npy matrix, which is read in "
+                "blocks."
             ) from None
 
 

@@ -44,7 +44,9 @@ class SavedModel:
         return (logits if self.bias is None else logits + self.bias[:, None]).T
 
     def spans(self, count: int) -> list[slice]:
-        return spans(count, self.features.row_entries + len(self.classes), 2**21)
+        """Blocks of rows. Wide ones are larger, since every column costs a few calls."""
+        width = self.features.row_entries + len(self.classes)
+        return spans(count, width, min(max(2**21, 2048 * len(self.origin["names"])), 2**24))
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """Rows x classes, in the order of `classes`, for a pandas or polars frame or an array."""
@@ -112,7 +114,8 @@ def load(run: str | PathLike[str]) -> SavedModel:
                 raise UserError(f"{path} is not a softmax-regression model.")
             if int(metadata["format_version"]) > FORMAT_VERSION:
                 raise UserError(
-                    f"{path} has the newer format version {metadata['format_version']}. Upgrade softmax-regression to open it."
+                    f"{path} has the newer format version {metadata['format_version']}. Upgrade "
+                    "softmax-regression to open it."
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         classes, columns, origin = (

@@ -39,7 +39,8 @@ def data_lines(data: Dataset, settings: Settings, most: int | None) -> list[str]
     source, counts = data.source, np.bincount(data.train.y)
     lines = [
         f"Data: {settings.name}, {counted(len(data.train), 'training row')} and "
-        f"{counted(len(data.test or ()), 'test row')}, {counted(len(data.features.names), 'feature')}, "
+        f"{counted(len(data.test or ()), 'test row')}, "
+        f"{counted(len(data.features.names), 'feature')}, "
         f"{counted(len(data.classes), 'class')}"
     ]
     if settings.kind == "built-in":
@@ -101,12 +102,14 @@ def fit_lines(results: Results, most: int | None) -> list[str]:
         lines.append(f"Converged in {counted(len(training.history['epoch']), 'iteration')}.")
     if training.interrupted:
         lines.append(
-            f"Interrupted after epoch {len(training.history['epoch']):,} of {results.settings.epochs:,}."
+            f"Interrupted after epoch {len(training.history['epoch']):,} of "
+            f"{results.settings.epochs:,}."
         )
     if results.settings.l1_ratio:
         kept = results.kept_features
         lines.append(
-            f"Kept {len(kept):,} of {counted(len(results.model.features.names), 'feature')}: {listed(kept, most) or 'none'}"
+            f"Kept {len(kept):,} of {counted(len(results.model.features.names), 'feature')}: "
+            f"{listed(kept, most) or 'none'}"
         )
     if training.inference and training.inference.why_not:
         lines.append(f"No standard errors: {training.inference.why_not}.")

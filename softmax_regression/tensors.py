@@ -60,7 +60,8 @@ def training_tensors(data: Dataset, settings: Settings) -> tuple[Tensors, float]
     batch = min(settings.batch_size or count, count)
     if batch * max(width, len(data.classes)) > limits.BATCH_CELLS:
         raise UserError(
-            f"{batch:,} rows are too many for one step. Set --batch_size 256, or use --solver newton."
+            f"{batch:,} rows are too many for one step. Set --batch_size 256, or use --solver "
+            "newton."
         )
     weights = data.fitting_weights(settings)
     _, l2 = penalty_strengths(settings.fixed_C or math.inf, 0.0, len(data.classes))

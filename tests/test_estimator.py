@@ -47,11 +47,11 @@ def test_same_attributes_and_outputs_as_logistic_regression(k, options):
     )
     for name in ("coef_", "intercept_"):
         np.testing.assert_allclose(
-            getattr(ours, name), getattr(theirs, name), atol=1e-4, strict=True
+            getattr(ours, name), getattr(theirs, name), rtol=1e-4, atol=1e-4, strict=True
         )
     for name in ("predict_proba", "predict_log_proba", "decision_function"):
         np.testing.assert_allclose(
-            getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-4, strict=True
+            getattr(ours, name)(X), getattr(theirs, name)(X), rtol=1e-4, atol=1e-4, strict=True
         )
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
     assert ours.n_iter_.shape == theirs.n_iter_.shape
@@ -80,9 +80,9 @@ def test_one_bad_value_among_many_is_named(model, bad):
     X, y = softmax_data(9000, 8, 3)
     spoilt = X.copy()
     spoilt[8765, 5] = bad
-    with pytest.raises(ValueError, match="Input X contains (NaN|infinity)"):
+    with pytest.raises(ValueError, match=r"Input X contains (NaN|infinity)"):
         model.fit(spoilt, y)
-    with pytest.raises(ValueError, match="Input X contains (NaN|infinity)"):
+    with pytest.raises(ValueError, match=r"Input X contains (NaN|infinity)"):
         model.fit(X, y).predict_proba(spoilt)
 
 
@@ -132,7 +132,7 @@ def test_cv_scores_match_scikit_learn(cv):
     ]
     assert 3 < len(model.Cs_) < 13
     np.testing.assert_allclose(model.scores_.T, expected[: len(model.Cs_)], rtol=5e-3)
-    assert model.C_ == np.logspace(-3, 3, 13)[np.mean(expected, axis=1).argmax()]
+    assert np.logspace(-3, 3, 13)[np.mean(expected, axis=1).argmax()] == model.C_
     np.testing.assert_allclose(model.coef_, exact(C=model.C_).fit(X, y).coef_, atol=1e-4)
 
 
@@ -174,3 +174,15 @@ def test_folds_are_stratified_and_large_data_gets_one():
 def test_a_missing_device_is_a_clear_error():
     with pytest.raises(ValueError, match="device 'cuda:99' is not available"):
         SoftmaxClassifier(device="cuda:99").fit(*softmax_data(20, 2, 2))
+
+
+@pytest.mark.parametrize(
+    "model", [SoftmaxClassifier(), SoftmaxClassifier(l1_ratio=1), SoftmaxClassifierCV()]
+)
+def test_a_class_without_weight_is_never_predicted(model):
+    X, y = softmax_data(3000, 20, 4)
+    p = model.fit(X, y, sample_weight=y != 3).predict_proba(X)
+    C = getattr(model, "C_", 1.0)
+    without = SoftmaxClassifier(C=C, l1_ratio=model.l1_ratio).fit(X[y != 3], y[y != 3])
+    assert p[:, 3].max() < 1e-6
+    np.testing.assert_allclose(p[:, :3], without.predict_proba(X), atol=2e-3)

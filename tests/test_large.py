@@ -28,7 +28,7 @@ def save(folder, X, y):
 
 
 @pytest.mark.parametrize("bias", [True, False])
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.uint8, np.int64])
 def test_a_matrix_trains_and_predicts_like_scikit_learn(train, predict, tmp_path, dtype, bias):
     X, y = softmax_data(5000, 12, 3)
     X = (X * np.arange(12) + 50).astype(dtype)  # the first column is constant

@@ -34,9 +34,9 @@ def score(run, predict, tmp_path):
 
 def test_a_row_scores_the_same_everywhere(run, score, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_CHARACTERS", 1)
-    frame, tested = pd.concat([mixed_frame()] * 4, ignore_index=True), run.table("predictions")
+    frame, tested = pd.concat([mixed_frame()] * 20, ignore_index=True), run.table("predictions")
     out, said = score(frame)
-    assert list(out) == [*frame, "predicted", *P, "warning"] and len(out) == 1200
+    assert list(out) == [*frame, "predicted", *P, "warning"] and len(out) == 6000
     np.testing.assert_allclose(out[P].astype(float).iloc[tested.row - 1], tested[P], atol=1e-7)
     assert f"Accuracy: {(out.kind == out.predicted).mean():.2%}" in said
     assert score(frame[17:18])[0][P].to_numpy().tolist() == out[P][17:18].to_numpy().tolist()

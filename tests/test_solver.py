@@ -91,7 +91,7 @@ def test_derivatives_match_autograd(k):
 
 def test_the_reference_method_notices_an_unfinished_fit():
     X, y = softmax_data(300, 5, 3, signal=3)
-    with pytest.warns(ConvergenceWarning, match="limit of 1 iterations"):
+    with pytest.warns(ConvergenceWarning, match="limit on iterations"):
         model = SoftmaxClassifier(max_iter=1).fit(X, y)
     assert gap(model, X, y) > 1e-3
 

@@ -123,7 +123,7 @@ def test_workbooks_and_parquet(read, tmp_path):
 )
 def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, quoting, padding):
     path = tmp_path_factory.mktemp("csv") / "t.csv"
-    rows = [("p", "q")] * padding + rows * 400  # so that chunks end inside quoted cells
+    rows = [("p", "q")] * padding + rows * 1200  # so that chunks end inside quoted cells
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, quoting=quoting).writerows([("x", "kind"), *rows])
     with pytest.MonkeyPatch.context() as patch:
@@ -300,6 +300,7 @@ def test_a_separate_test_file(train_on, tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*unseen category")
 def test_a_long_list_of_categories_is_pooled_and_sparse(train_on, monkeypatch):
     rng = np.random.default_rng(0)
     shop = np.r_[rng.integers(400, size=7900), np.arange(400, 500)]
@@ -321,5 +322,12 @@ def test_a_long_list_of_categories_is_pooled_and_sparse(train_on, monkeypatch):
         atol=1e-6,
     )
     monkeypatch.setattr(limits, "FEATURES", 100)
-    with pytest.raises(UserError, match="the limit is 100. The widest column is 'shop'"):
+    with pytest.raises(UserError, match=r"the limit is 100. The widest column is 'shop'"):
         train_on(frame)
+
+
+def test_both_spellings_of_an_accent_are_one_class(read):
+    assert read(column_file(np.arange(12) / 3, ["caf\u00e9", "cafe\u0301", "tea"])).classes == [
+        "café",
+        "tea",
+    ]

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from ..features import Category
 from ..results import Results
 from ..summary import data_lines, fit_lines, solver_line
 
@@ -56,7 +57,7 @@ def render_page(results: Results, diagnoses: list[str], pictures: list[Path]) ->
         baselines=[
             f"{column.name}={column.baseline[0]}"
             for column in results.model.features.columns
-            if getattr(column, "baseline", None)
+            if isinstance(column, Category) and column.baseline
         ],
         data=data_lines(results.data, settings, 500),
         settings=settings.to_dict(),

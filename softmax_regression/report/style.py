@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from ..files import whole
@@ -30,7 +31,7 @@ _RC: dict[Any, Any] = {
     "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "lines.linewidth": 2,
     "legend.frameon": False,
     "text.parse_math": False,  # a class may be called $5_$10
@@ -85,7 +86,8 @@ def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels:
     if len(labels) <= LEGEND_CLASSES:
         handles = [
             axes.scatter(
-                *points[classes == k].T,
+                points[classes == k, 0],
+                points[classes == k, 1],
                 s=size,
                 c=colour(k),
                 marker=MARKERS[k % len(MARKERS)],
@@ -103,7 +105,7 @@ def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels:
             markerscale=(50 / size) ** 0.5,
         )
         return
-    axes.scatter(*points.T, s=size, c=np.take(COLOURS, classes, mode="wrap"), lw=0)
+    axes.scatter(points[:, 0], points[:, 1], s=size, c=np.take(COLOURS, classes, mode="wrap"), lw=0)
     named: list[np.ndarray] = []
     shares = [0.02 + 0.01 * max(map(len, labels)), 0.03]
     room = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1) * shares

@@ -33,10 +33,9 @@ def cheapest_equivalent(objective: Objective, theta: Tensor) -> Tensor:
         knots = torch.arange(-count, count + 1, 2).to(theta)[:, None]
         knots = theta.mean(0) + knots * (objective.l1 / (count * objective.l2))
         shift = torch.cat([theta, knots]).median(0).values
-    else:  # any median will do: take the one nearest zero
-        ordered = theta.sort(0).values
-        lower, upper = ordered[(count - 1) // 2], ordered[count // 2]
-        shift = torch.where(lower > 0, lower, upper.clamp(max=0))
+    else:  # of two medians take the earlier class's, so that the answer is unique
+        middle = theta.argsort(dim=0, stable=True)[(count - 1) // 2 : count // 2 + 1]
+        shift = theta.gather(0, middle.amin(0, keepdim=True))
     return theta.addcmul(shift, objective.penalised, value=-1)
 
 

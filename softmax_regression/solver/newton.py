@@ -151,6 +151,7 @@ def minimize(
     result = Result(start if isinstance(start, Point) else objective.at(start))
     separable_below = _separable_below(objective)
     tol, decrease, overshot, last_chance = max(stopping.tol, FINEST), 0.0, False, False
+    needed = 1.0  # the gap that would leave no room for what the curvature may hide
     while len(result.history) < stopping.max_iter:
         point = result.point
         target = tol * point.value
@@ -175,7 +176,7 @@ def minimize(
             if stopping.tol >= ROUGH:
                 return result
             factor = _overstatement(objective, result.point, schedule.current(), gap)
-            needed = 30 * stopping.tol / factor**1.5
+            needed = min(needed, 30 * stopping.tol / factor**1.5)
             if gap <= needed * point.value or last_chance:
                 return result
             last_chance = gap <= FINEST * point.value
@@ -190,5 +191,5 @@ def minimize(
             result.point = objective.at(point.theta)
         if imprecise and objective.rows.dtype == torch.float32:
             result.point = _in_float64(objective, result.point, schedule)
-    result.problem = f"it reached the limit of {stopping.max_iter} iterations"
+    result.problem = "it reached its limit on iterations"
     return result

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .curvature import Diagonal
@@ -146,7 +147,7 @@ def search(
     l1_ratio: float,
     splits: Iterable[Split],
     stopping: Stopping,
-    Cs: Sequence[float] | None = None,
+    Cs: ArrayLike | None = None,
     announce: Callable[[float], None] | None = None,
 ) -> tuple[Path, Fit]:
     """Find the C with the lowest validation log loss, and refit on all rows with it."""

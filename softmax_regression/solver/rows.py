@@ -60,7 +60,7 @@ class Rows:
         self.n_classes, self.intercept, self.team = int(n_classes), bool(intercept), team
         self.device = torch.device(device)
         self.sparse = not isinstance(X, np.ndarray)
-        self._source = X if self.sparse else as_tensor(X)
+        self._source: Any = X if self.sparse else as_tensor(X)
         self._columns: Tensor | None = None
         zeros = torch.zeros(X.shape[1], dtype=torch.float64, device="cpu")
         self._shift = self._origin = zeros if shift is None else as_tensor(shift)
@@ -229,7 +229,7 @@ class Rows:
         return unchanged and is_view and x.dtype == self.dtype and x.is_contiguous()
 
     def _convert(self, x: Tensor) -> Tensor:
-        x = x.to(self.device)
+        x = x.to(self.device, None if x.is_floating_point() else torch.float64)
         block = torch.empty(len(x), self.width, dtype=self.dtype, device=self.device)
         features = block[:, : x.shape[1]]
         if self._centred:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,9 @@ def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
     cleaned = [text.strip() for text in distinct.to_list()] + [""] * bool(column.null_count())
     if merge_gaps:
         cleaned = ["" if text.lower() in GAPS else text for text in cleaned]
+    # An accent may be typed as one character or two. Where both occur, they are one level.
+    distinct_texts = set(cleaned)
+    cleaned = [c if (c := normalize("NFC", text)) in distinct_texts else text for text in cleaned]
     levels = sorted(set(cleaned))
     position = {level: at for at, level in enumerate(levels)}
     recoded = np.array([position[level] for level in cleaned], np.int32)
@@ -90,7 +94,10 @@ def as_numbers(column: pl.Series, decimal: str, first_row: int = 1) -> np.ndarra
     """For a column that is known to hold numbers."""
     values, strays = parse_numbers(column, decimal)
     if len(strays):
-        why = f"which is not a number with '{decimal}' as the decimal mark. Correct it, or see --decimal."
+        why = (
+            f"which is not a number with '{decimal}' as the decimal mark. Correct it, or see "
+            "--decimal."
+        )
         raise refuse_cell(column, strays[0], first_row, why)
     refuse_infinite(column, values, first_row)
     return values

@@ -20,7 +20,10 @@ _DAY = (
 )
 _DATE = rf"(?i)^(?:(?:{_DAY})(?:[t, ]+{_TIME})?|{_TIME})$"
 # A number in dress: 12 kg, (1.5), $4.20, <0.1, 45%, EUR 12, 3.5-
-_QUANTITY = r"^(?:[A-Z]{3} |[A-Z]{0,2}\p{Sc}|[(<>=~≈≤≥+\-−'\s])*[.,]?\d[\d.,'’\s]*(?:[\p{L}\p{Sc}%°/)*²³. ]{0,12}|-)$"
+_QUANTITY = (
+    r"^(?:[A-Z]{3} |[A-Z]{0,2}\p{Sc}|[(<>=~≈≤≥+\-−'\s])*"
+    r"[.,]?\d[\d.,'’\s]*(?:[\p{L}\p{Sc}%°/)*²³. ]{0,12}|-)$"
+)
 
 
 def type_column(column: pl.Series, decimal: str, categorical: bool, insisted: bool) -> Values | str:

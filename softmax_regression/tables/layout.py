@@ -85,7 +85,8 @@ def lay_out(head: Head, wanted: list[str], header: bool | None) -> Layout:
     width = usual_width(head)
     if width > limits.COLUMNS:
         raise UserError(
-            f"the table has {width:,} columns; the limit is {limits.COLUMNS:,}. Save it as a .npy matrix."
+            f"the table has {width:,} columns; the limit is {limits.COLUMNS:,}. Save it as a .npy "
+            "matrix."
         )
     widest = max(filled(cells) for _, cells in head)
     first = next(at for at, (_, cells) in enumerate(head) if filled(cells) > 1 or widest <= 2)
@@ -116,7 +117,8 @@ def lay_out(head: Head, wanted: list[str], header: bool | None) -> Layout:
         raise UserError(Names(names).missing(wanted) + (f" {hint}" if like_data else ""))
     if header is None and _mostly_numbers(cells) and not found[0] == len(wanted) > 1:
         raise UserError(
-            f"line {line} is mostly numbers, so it looks like data. {hint} If it is the header, add --header true."
+            f"line {line} is mostly numbers, so it looks like data. {hint} If it is the header, "
+            "add --header true."
         )
     if repeated:
         raise UserError(f"the column name '{repeated[0]}' stands twice in line {line}. Rename one.")

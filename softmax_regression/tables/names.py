@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from unicodedata import normalize
 
 from ..errors import UserError
 from ..options import nearest
@@ -19,7 +20,7 @@ def tidy(name: str) -> str:
 
 
 def loose(name: str) -> str:
-    return tidy(name).casefold()
+    return normalize("NFC", tidy(name)).casefold()
 
 
 class Names:

@@ -76,14 +76,17 @@ def _workbook(path: Path, wanted: list[str], reading: Reading) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
+        book = CalamineWorkbook.from_path(path)
         names = book.sheet_names
         if reading.sheet is not None:
             chosen = Names(names).get(reading.sheet)
             if chosen is None:
                 raise UserError(f"--sheet must be one of {quoted(names, None)}.")
             names = [chosen]
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in names
+        }
     except CalamineError as error:
         raise UserError(f"{path.name} is not a readable workbook: {error}") from None
 
@@ -98,7 +101,8 @@ def _workbook(path: Path, wanted: list[str], reading: Reading) -> Table:
         fitting = [name for name in heads if found[name] == max(found.values())]
     if len(fitting) > 1:
         raise UserError(
-            f"no single sheet has {quoted(wanted, 3)}. Choose one of {quoted(fitting)} with --sheet."
+            f"no single sheet has {quoted(wanted, 3)}. Choose one of {quoted(fitting)} with "
+            "--sheet."
         )
     layout = lay_out(heads[fitting[0]] if fitting else [], wanted, reading.header)
     rows = sheets[fitting[0]][layout.skipped_lines :]

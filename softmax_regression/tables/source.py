@@ -67,7 +67,9 @@ def read_table(settings: Settings) -> Source:
     if not len(rows):
         raise UserError(" ".join(["no rows are left to train on.", *notes]))
     classes, codes = order_classes(labels.codes[rows], labels.levels, f"column '{target}'")
-    notes += _near_twins(classes)
+    notes += _near_twins(classes, target)
+    for name, values in columns.items():
+        notes += _near_twins(values.levels, name) if isinstance(values, Categories) else []
     return Source(
         {name: values[rows] for name, values in columns.items()}
         if len(rows) < len(keep)
@@ -164,12 +166,9 @@ def _keep_complete(columns: dict[str, Values], keep: np.ndarray, notes: list[str
         _leave_out(keep, np.logical_or.reduce(list(missing.values())), why, notes)
 
 
-def _near_twins(classes: list[str]) -> list[str]:
+def _near_twins(levels: list[str], column: str) -> list[str]:
     groups = defaultdict(list)
-    for name in classes:
-        groups[name.casefold()].append(name)
-    return [
-        f"{quoted(group)} differ only in case, and stay separate classes."
-        for group in groups.values()
-        if len(group) > 1
-    ]
+    for level in levels:
+        groups[level.casefold()].append(level)
+    twins = [level for group in groups.values() if len(group) > 1 for level in group]
+    return [f"In {column}, {quoted(twins)} differ only in case, and stay apart."] if twins else []

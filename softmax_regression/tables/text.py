@@ -89,7 +89,7 @@ def chunks(path: Path, layout: Layout, delimiter: str, encoding: str) -> Iterato
     with _opened(path, encoding) as file:
         for _ in range(line := layout.skipped_lines):
             file.readline()
-        size = max(CHUNK_CHARACTERS, 4096 * len(schema))
+        size = max(CHUNK_CHARACTERS, 2**14 * len(schema))
         while text := file.read(size) + file.readline():
             text += "" if text.endswith("\n") else "\n"
             count = text.count("\n")

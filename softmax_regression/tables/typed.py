@@ -24,7 +24,8 @@ def names_by_position(width: int, origin: dict[str, Any]) -> list[str]:
     if width not in (len(names), len(unlabelled)):
         without = f", or {len(unlabelled)} without the label" if unlabelled != names else ""
         raise UserError(
-            f"rows without a header need the training data's {len(names)} columns{without}; these have {width}."
+            f"rows without a header need the training data's {len(names)} columns{without}; these "
+            f"have {width}."
         )
     return names if width == len(names) else unlabelled
 
