@@ -69,7 +69,7 @@ class SparseBlock:
     by_column: tuple[Tensor, ...]
     filled: DenseBlock
     filled_columns: Tensor
-    squares: bool = False
+    squarings: int = 0
 
     @classmethod
     def from_scipy(
@@ -106,12 +106,14 @@ class SparseBlock:
         return sums.index_copy_(1, self.filled_columns, self.filled.backward(residuals))
 
     def squared(self) -> SparseBlock:
-        return replace(self, filled=self.filled.squared(), squares=True)
+        return replace(self, filled=self.filled.squared(), squarings=self.squarings + 1)
 
     def _times(self, parts: tuple[Tensor, ...], dense: Tensor) -> Tensor:
         # A weighted embedding bag is a sparse product, and torch's fastest one.
         indices, offsets, values = parts
-        table, values = transposed(dense), values.square() if self.squares else values
+        for _ in range(self.squarings):
+            values = values.square()
+        table = transposed(dense)
         return embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=values).T
 
 

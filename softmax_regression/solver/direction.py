@@ -35,7 +35,7 @@ def conjugate_gradients(
         return Direction(search, 0.0)
     step, residual = torch.zeros_like(search), residual.clone()
     size = first_size = dot(residual, search)
-    gain, stretch, caution = 0.0, 1.0, schedule.current().caution
+    gain, stretch, caution = 0.0, max(1.0, schedule.stretch / 2), schedule.current().caution
     for count in range(schedule.limit):
         if not size > 0:
             break
@@ -57,6 +57,7 @@ def conjugate_gradients(
                 step.add_(guided, alpha=min(length, 1.0))
             break
         search = guided.add_(search, alpha=size / previous)
+    schedule.stretch = stretch
     return Direction(step, caution * stretch * abs(size))
 
 

@@ -102,10 +102,13 @@ def _overstatement(objective: Objective, point: Point, model: Model, faint: floa
     rows = objective.rows
 
     def curvatures(span: slice) -> Tensor:
-        every = variances(objective, point, span)
-        return rows.block(span).squared().backward(torch.cat([every, every * (every > 2 * faint)]))
+        every, squares = variances(objective, point, span), rows.block(span).squared()
+        second = squares.backward(torch.cat([every, every * (every > 2 * faint)]))
+        return torch.cat([second, squares.squared().backward(every)])
 
-    every, lasting = rows.sum(curvatures).chunk(2)
+    every, lasting, fourth = rows.sum(curvatures).chunk(3)
+    # Curvature that is spread over many rows lasts, however faint each of them is.
+    lasting = torch.where(every / fourth * every > 10 * faint, every, lasting)
     ridge = objective.hessian_ridge
     ratios = every.maximum(model.diagonal).add_(ridge).div_(lasting.add_(ridge))
     still = objective.unpenalised
@@ -151,6 +154,8 @@ def minimize(
     result = Result(start if isinstance(start, Point) else objective.at(start))
     separable_below = _separable_below(objective)
     tol, decrease, overshot, last_chance = max(stopping.tol, FINEST), 0.0, False, False
+    # With more features than rows, some directions keep far less curvature than any one weight.
+    exponent = 3 if objective.rows.width > objective.rows.count else 1.5
     needed = 1.0  # the gap that would leave no room for what the curvature may hide
     while len(result.history) < stopping.max_iter:
         point = result.point
@@ -176,7 +181,7 @@ def minimize(
             if stopping.tol >= ROUGH:
                 return result
             factor = _overstatement(objective, result.point, schedule.current(), gap)
-            needed = min(needed, 30 * stopping.tol / factor**1.5)
+            needed = min(needed, 30 * stopping.tol / factor**exponent)
             if gap <= needed * point.value or last_chance:
                 return result
             last_chance = gap <= FINEST * point.value

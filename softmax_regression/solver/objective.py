@@ -35,6 +35,7 @@ class Point:
     loss: float
     gradient: Tensor  # of everything but the L1 term
     probabilities: dict[int, Tensor] = field(default_factory=dict)  # by block, as memory allows
+    store: Tensor | None = None  # their memory, in one piece: small ones would fragment the heap
     lagging: bool = False  # the probabilities keep a share of earlier points'
 
 
@@ -51,7 +52,6 @@ class Objective:
         self.unpenalised = self.penalised == 0
         self.ridge = self.l2 * self.penalised
         self.lasso = self.l1 * self.penalised
-        self.passes = 0
         self.damp(0.0)
 
     def without_features(self) -> Tensor:
@@ -69,8 +69,11 @@ class Objective:
 
         The Hessian takes a share `lag` of its probabilities from `earlier`, which gives them up.
         """
-        rows, kept = self.rows, {}
-        working = self._in_bits(theta)
+        rows, working = self.rows, self._in_bits(theta)
+        point, before = Point(theta, math.nan, math.nan, theta, lagging=lag > 0), {}
+        if earlier:
+            point.store, earlier.store = earlier.store, None
+            before, earlier.probabilities = earlier.probabilities, {}
 
         def terms(span: slice) -> tuple[Tensor, Tensor]:
             block, labels = rows.block(span), rows.labels[:, span]
@@ -81,22 +84,31 @@ class Objective:
                 losses, residuals = losses.mul_(weights), residuals * weights
             gradient = block.backward(residuals).double()
             if span.stop <= rows.probability_rows:
-                kept[span.start] = p.scatter_(0, labels, right)
-                before = earlier.probabilities.pop(span.start, None) if earlier else None
-                if lag and before is not None:
-                    p.lerp_(before, lag)
+                p.scatter_(0, labels, right)
+                self._keep(
+                    point,
+                    span,
+                    p.lerp_(before[span.start], lag) if lag and span.start in before else p,
+                )
             return losses.sum(dtype=torch.float64), gradient
 
-        loss_sum, gradient = rows.total(map(terms, rows.spans))
-        self.passes += 1
-        value = loss = float(loss_sum)
-        if earlier is None and not math.isfinite(loss):
+        loss, point.gradient = rows.total(map(terms, rows.spans))
+        point.loss = float(loss)
+        if earlier is None and not math.isfinite(point.loss):
             raise FloatingPointError("the features hold values that are not finite, or above 1e38")
+        point.value = point.loss + self.l1_term(theta)
         if self.l2:
             shrink = theta * self.ridge
-            value += dot(shrink, theta) / 2
-            gradient.add_(shrink)
-        return Point(theta, value + self.l1_term(theta), loss, gradient, kept, lagging=lag > 0)
+            point.value += dot(shrink, theta) / 2
+            point.gradient.add_(shrink)
+        return point
+
+    def _keep(self, point: Point, span: slice, p: Tensor) -> None:
+        if len(self.rows.spans) > 1:
+            if point.store is None:
+                point.store = p.new_empty(self.rows.probability_rows, len(p))
+            p = point.store[span].view_as(p).copy_(p)
+        point.probabilities[span.start] = p
 
     def _in_bits(self, theta: Tensor) -> Tensor:
         return (theta / LN2).to(self.rows.dtype)
@@ -125,7 +137,7 @@ class Objective:
             p.sub_(p.amax(0)).clamp_(min=LOGIT_FLOOR[p.dtype]).exp2_()
             p.mul_(p.sum(0).reciprocal_())
             if span.stop <= self.rows.probability_rows:
-                point.probabilities[span.start] = p
+                self._keep(point, span, p)
         return p
 
     def weigh(self, values: Tensor, span: slice) -> Tensor:
@@ -144,7 +156,6 @@ class Objective:
             change.mul_(p).addcmul_(p, change.sum(0), value=-1)
             return block.backward(self.weigh(change, span))
 
-        self.passes += 1
         return rows.sum(term).addcmul_(vector, self.hessian_ridge)
 
     def damp(self, damping: float) -> None:

@@ -106,7 +106,10 @@ def _survey(rows: Rows, weights: np.ndarray | None, l1_ratio: float) -> tuple[np
     last = max(1e4 / per_row ** (0.5 if l1_ratio == 1 else 1), 1e3 * first)
     step = 0.25 if l1 else 0.5
     grid = 10 ** (step * np.arange(math.log10(first) // step, math.log10(last) / step))
-    return grid, l2 / typical + l1 / typical**0.5
+    in_play = l2 / typical + l1 / typical**0.5
+    if not l1:  # while the penalty outweighs the data, whole decades will do
+        grid = grid[(grid > 3 * in_play) | (np.arange(len(grid)) % 2 == 0)]
+    return grid, in_play
 
 
 def _finished(path: Path, in_play: float) -> bool:
@@ -160,7 +163,10 @@ def search(
             path = Path([float(grid[np.abs(np.log(grid)).argmin()])], [math.nan], [math.nan], [[]])
         schedule = Schedule()  # the folds' Hessians are alike, so one model serves them all
         tracks = [Track(rows, train, l1_ratio, schedule) for train, _ in folds]
-        judges = [Objective(rows, held, math.inf) for _, held in folds]
+        judges = [
+            Objective(rows.only_rows(np.flatnonzero(held)), held[held > 0], math.inf)
+            for _, held in folds
+        ]
         totals = np.array([held.sum() for _, held in folds])
         n_held = sum(np.count_nonzero(held) for _, held in folds)
         loose = replace(stopping, tol=max(stopping.tol, FOLD_TOL))
@@ -168,6 +174,9 @@ def search(
             if announce:
                 announce(C)
             thetas = [track.move_to(C, loose).point.theta for track in tracks]
+            if rows.dtype == torch.float64:
+                for judge in judges:
+                    judge.rows.use_float64()
             moments = np.array(
                 [judge.loss_moments(theta) for judge, theta in zip(judges, thetas, strict=True)]
             )

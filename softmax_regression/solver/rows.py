@@ -186,7 +186,10 @@ class Rows:
             return self.block(span).squared().backward(ones)
 
         inverse = self.sum(column_squares).reciprocal_().nan_to_num_(posinf=0)
-        return torch.cat([self.block(span).squared().forward(inverse)[0] for span in self.spans])
+        leverage = inverse.new_empty(self.labels.shape[1])
+        for span in self.spans:
+            leverage[span] = self.block(span).squared().forward(inverse)[0]
+        return leverage
 
     def own(self, values: np.ndarray | None) -> Tensor | None:
         """This process's part of an array with a value for every row."""

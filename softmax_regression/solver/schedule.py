@@ -39,6 +39,7 @@ class Schedule:
         self.built_loss = 0.0
         self.rent = 0.0  # passes since the last build that a perfect model would have saved
         self.total_rent = 0.0
+        self.stretch = 1.0  # by how much the last solve found the model to overstate curvature
         self.limit = 0  # passes for one solve, so that a poor model gets replaced in time
         self._inverse: _Inverse | None = None
 
@@ -77,6 +78,8 @@ class Schedule:
             4 if best is Full and Full.sample_size(rows) == rows.count else 2
         )
         if not isinstance(self.model, best) or outdated or cheap:
+            if not isinstance(self.model, best):
+                self.stretch = 1.0
             self.forget()
             self.built_loss = point.loss
             self.model, self.built_at, self.rent = best(objective, point), point.theta, 0.0
