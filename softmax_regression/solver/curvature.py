@@ -134,6 +134,7 @@ class Diagonal(Model):
 class Kronecker(Model):
     """(class covariance) x (feature Gram matrix): exact while all rows have the same p."""
 
+    caution = 30.0
     restricts = False
 
     def __init__(self, objective: Objective, point: Point) -> None:
