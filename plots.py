@@ -19,7 +19,8 @@ def loss(results: Results) -> Figure:
     if results.test and "test_loss" in history:
         axes.plot(history["epoch"], history["test_loss"], "--", marker=marker, label="Test rows")
     step = "Newton iteration" if results.settings.solver == "newton" else "Epoch"
-    axes.set(title="Loss during training", xlabel=step, ylabel="Mean cross-entropy")
+    title = "Loss in the refit at the chosen C" if results.training.path else "Loss during training"
+    axes.set(title=title, xlabel=step, ylabel="Mean cross-entropy")
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
@@ -74,19 +75,10 @@ def confusion(results: Results) -> Figure:
     image = axes.imshow(shares, "Blues", scale, aspect="auto", interpolation="nearest")
     figure.colorbar(image, label="Share of the true class", shrink=0.8)
     if len(labels) <= 30:
+        font = {"size": np.clip(70 / len(labels), 7, 14), "ha": "center", "va": "center"}
         for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)):
             colour = "white" if shares[row, column] > 0.4 else "black"
-            text, size = f"{counts[row, column]:,.0f}", np.clip(70 / len(labels), 7, 14)
-            axes.text(
-                column,
-                row,
-                text,
-                color=colour,
-                size=size,
-                ha="center",
-                va="center",
-                in_layout=False,
-            )
+            axes.text(column, row, f"{counts[row, column]:,.0f}", font, color=colour)
     style.name_ticks(axes.xaxis, labels)
     style.name_ticks(axes.yaxis, labels)
     axes.set(title=title, xlabel="Predicted class", ylabel="True class")

@@ -241,3 +241,12 @@ def test_a_class_with_too_few_held_out_rows_is_in_every_set(train_on, predict):
     assert thresholds(
         [{"probabilities": [0.5] * 8}, {"probabilities": [0.5] * 9}], 0.9
     ) == pytest.approx([0, 0.5])
+
+
+def test_numbers_in_a_frame_have_no_decimal_mark(train, tmp_path):
+    mixed_frame().to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
+    model = load(train("--data", "t.csv", "--target", "kind").folder)
+    frame = pd.DataFrame({"size": [50.125], "mass": [3000], "colour": ["red"]})
+    np.testing.assert_array_equal(
+        model.predict_proba(frame.astype(object)), model.predict_proba(frame)
+    )

@@ -28,7 +28,8 @@ def _feature_labels(results: Results, chosen: np.ndarray) -> list[str]:
 def coefficients(results: Results) -> Figure:
     """The strongest standardised effects for each class."""
     effects, labels = results.effects, results.labels
-    if not results.settings.l1_ratio:  # only differences between classes mean anything
+    # Only differences between classes mean anything, but centring would hide a lasso's zeros.
+    if not results.settings.l1_ratio or len(labels) == 2:
         effects = effects - effects.mean(0)
     unit = "Change of the logit for one standard deviation, or for a category"
     if len(labels) > BAR_CLASSES:

@@ -154,7 +154,6 @@ class Kronecker(Model):
         covariance = between.sum(1).diag() - between
         covariance /= covariance.trace().clamp(min=1e-300)
         typical = 1 / (rows.n_classes - 1)
-        self.diagonal = covariance.diagonal()[:, None] * self.gram.diagonal()
         self.gram *= typical
         self.covariance = covariance / typical + 1 / rows.n_classes
 
@@ -179,6 +178,8 @@ class Kronecker(Model):
         share = float((ridge / features.diagonal().square()).mean().clamp(1e-9, 1))
         covariance = self.covariance * (1 - share)
         covariance.diagonal().add_(share)
+        own = covariance.diagonal() - (1 - share) / len(covariance)
+        self.diagonal = own[:, None] * self.gram.diagonal()
         classes = torch.cholesky_inverse(_cholesky(covariance)).to(ridge.dtype)
         return _centred(lambda residual: product(classes, _solve(features, residual.T).T), free)
 

@@ -105,4 +105,6 @@ def _series(column: Any) -> pl.Series:
     if column.dtype.kind == "f":
         return pl.Series(column.to_numpy(float, na_value=np.nan))
     codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
+    if len(distinct) and all(isinstance(value, float) for value in distinct):
+        return pl.Series([*distinct, None], dtype=pl.Float64).gather(codes)
     return pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes)
