@@ -57,7 +57,7 @@ def alone(job: str, *command: object) -> None:
 
 
 def wine() -> None:
-    compare("Wine", [TRAIN, "--epochs", 200, "--lr", 0.01], [PEERS / "wine.py"], 5)
+    compare("Wine", [TRAIN, "--epochs", 200, "--lr", 0.01], [PEERS / "wine.py"], 3)
 
 
 def table() -> None:

@@ -73,7 +73,7 @@ def search(cap: float) -> None:
         "theirs",
     )
     ratios, losses = [], []
-    for name in [*REAL, "wide", "correlated", "embeddings"]:
+    for name in [*REAL, "wide", "correlated"]:
         X, y = load(name)
         X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=0, stratify=y)
         ours, model = timed(partial(SoftmaxClassifierCV(Cs=GRID, cv=FOLDS).fit, X, y))
