@@ -71,7 +71,7 @@ def fit_exactly(linear: nn.Linear, data: Dataset, settings: Settings) -> Trainin
 
 
 def room_to_improve(linear: nn.Linear, data: Dataset, settings: Settings) -> tuple[float, float]:
-    """The mean objective at these weights, and after a few Newton steps."""
+    """The mean objective at these weights, and after a few Newton steps from a fresh start."""
     rows, weights = _rows(data, settings), data.fitting_weights(settings)
     start, C = rows.parameters(*weights_of(linear)), settings.fixed_C or math.inf
     stopping = Stopping(ROUGH, max_iter=5)
