@@ -1,6 +1,6 @@
-"""Other calls from Python: predict_proba, load, standard errors, memory, and a GPU.
+"""Other calls from Python: predict_proba, load, standard errors and memory.
 
-python benchmarks/calls.py [predicting] [memory] [gpu]
+python benchmarks/calls.py [predicting] [memory]
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from pathlib import Path
 import numpy as np
 import statsmodels.api as sm
 import torch
-from harness import GAP, capped, header, objective, ratio, row, seconds, timed
+from harness import capped, header, ratio, row, seconds, timed
 from sklearn.linear_model import LogisticRegression
-from workloads import correlated, embeddings, load, mixed_table
+from workloads import correlated, load, mixed_table
 
 import softmax_regression
 from softmax_regression import SoftmaxClassifier
@@ -125,55 +125,9 @@ def memory() -> None:
         )
 
 
-def gpu(device: str = "cuda") -> None:
-    """Beside torch.optim.LBFGS on the same device, given as many iterations as it needs."""
-    if not torch.cuda.is_available():
-        print("\nNo GPU here.")
-        return
-    X, y = embeddings(500_000, 768, 100)
-    X = (X - X.mean(0)) / X.std(0)
-    ours, model = timed(partial(SoftmaxClassifier(device=device).fit, X, y), 5)
-    goal = objective(X, y, model.coef_, model.intercept_, 1.0) * (1 + GAP)
-
-    def lbfgs(iterations: int) -> torch.nn.Linear:
-        x, labels = torch.tensor(X, device=device), torch.tensor(y, device=device)
-        linear = torch.nn.Linear(X.shape[1], y.max() + 1, device=device)
-        optimizer = torch.optim.LBFGS(
-            linear.parameters(),
-            max_iter=iterations,
-            tolerance_grad=0,
-            tolerance_change=0,
-            line_search_fn="strong_wolfe",
-        )
-
-        def closure() -> torch.Tensor:
-            optimizer.zero_grad()
-            loss = torch.nn.functional.cross_entropy(linear(x), labels, reduction="none").sum(
-                dtype=torch.float64
-            )
-            loss = (loss + linear.weight.square().sum() / 2) / len(y)
-            loss.backward()
-            return loss
-
-        optimizer.step(closure)
-        return linear.cpu()
-
-    for iterations in np.geomspace(25, 3200, 15).astype(int).tolist():
-        took, linear = timed(partial(lbfgs, iterations), 0.1)
-        if (
-            reached := objective(
-                X, y, linear.weight.detach().numpy(), linear.bias.detach().numpy(), 1.0
-            )
-            <= goal
-        ):
-            break
-    header("Data", "Ours", "torch.optim.LBFGS", "Ratio")
-    row("500,000 x 768, 100", seconds(ours), seconds(took), ratio(took / ours, not reached))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {part.__name__: part for part in (predicting, memory, gpu)}
+    parts = {part.__name__: part for part in (predicting, memory)}
     parser.add_argument("parts", nargs="*", default=list(parts))
     for name in parser.parse_args().parts:
         parts[name]()

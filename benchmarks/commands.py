@@ -95,15 +95,9 @@ def table() -> None:
 
 
 def matrix() -> None:
-    piece, y = embeddings(100_000, 1000, 10)
-    X, rng = (
-        np.lib.format.open_memmap("X.npy", "w+", np.float32, (1_000_000, 1000)),
-        np.random.default_rng(0),
-    )
-    for start in range(0, len(X), len(piece)):
-        X[start : start + len(piece)] = piece + 0.02 * rng.standard_normal(piece.shape, np.float32)
+    X = np.lib.format.open_memmap("X.npy", "w+", np.float32, (1_000_000, 1000))
+    np.save("y.npy", embeddings(*X.shape, 10, out=X)[1])
     X.flush()
-    np.save("y.npy", np.tile(y, 10))
     alone(
         "Train, 4 GB matrix: 1,000,000 x 1,000, 10 classes",
         TRAIN,

@@ -35,13 +35,18 @@ def correlated(n: int, d: int, k: int, seed: int = 0) -> Data:
     return X, draw_labels(X @ rng.standard_normal((d, k)) * (3 / d**0.5), rng)
 
 
-def embeddings(n: int, d: int, k: int, seed: int = 0) -> Data:
-    """Overlapping clusters with a power-law spectrum, in float32."""
+def embeddings(n: int, d: int, k: int, seed: int = 0, out: np.ndarray | None = None) -> Data:
+    """Overlapping clusters with a power-law spectrum, in float32. `out` may be a mapped file."""
     rng = np.random.default_rng(seed)
     y = rng.integers(k, size=n)
     centres = rng.standard_normal((k, d), np.float32) * (3.5 / d**0.5)
     mix = np.linalg.qr(rng.standard_normal((d, d)))[0] * np.arange(1, d + 1)[:, None] ** -0.7
-    return (centres[y] + rng.standard_normal((n, d), np.float32)) @ mix.astype(np.float32), y
+    X = np.empty((n, d), np.float32) if out is None else out
+    for start in range(0, n, 50_000):
+        points = centres[y[start : start + 50_000]]
+        points += rng.standard_normal(points.shape, np.float32)
+        X[start : start + 50_000] = points @ mix.astype(np.float32)
+    return X, y
 
 
 def text(n: int, d: int, k: int, seed: int = 0) -> Data:
