@@ -23,6 +23,7 @@ BLOCK_ENTRIES = 2**21  # a block and its logits stay in the processor's cache
 LARGE_BLOCK_ENTRIES = 2**25  # a GPU, and sparse products, do better with few large blocks
 SPARE_SHARE = 0.33  # converted blocks and probabilities are kept up to this share of X's size,
 SPARE_BYTES = (2**25, 2**29)  # but within these bounds
+PROBABILITY_BYTES = 2**28  # always allowed: with many classes they cost most of a pass
 CALL_FLOPS = 2e7  # what a pass's torch calls cost, however few the rows
 FLOAT32_FROM = 2**17  # rows x width x classes; below it float64 costs no more
 
@@ -35,6 +36,10 @@ def as_tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array)
     with warnings.catch_warnings(action="ignore"):
         return torch.from_numpy(array)
+
+
+def _pick(matrix: Tensor, where: Tensor | slice) -> Tensor:
+    return matrix[where] if isinstance(where, slice) else matrix.index_select(0, where)
 
 
 class Rows:
@@ -113,10 +118,11 @@ class Rows:
         if self.device.type == "cuda":
             spare = torch.cuda.mem_get_info(self.device)[0] / 2
         itemsize = self.dtype.itemsize
-        self.probability_rows = min(own, int(spare / (n_classes * itemsize)))
+        self.probability_rows = min(own, int(max(spare, PROBABILITY_BYTES) / n_classes / itemsize))
         spare -= self.probability_rows * n_classes * itemsize
         self._kept_rows = own if self.sparse else int(spare / (self.width * itemsize))
         self._kept: dict[int, Block] = {}
+        self._store: Tensor | None = None  # the kept dense blocks, in one piece
         self.__dict__.pop("leverage", None)
 
     def use_float64(self) -> None:
@@ -142,30 +148,37 @@ class Rows:
 
     def block(self, span: slice) -> Block:
         block = self._kept.get(span.start)
-        if block is None:
-            x = self._read(slice(span.start + self.share.start, span.stop + self.share.start))
-            if self.sparse:
-                block = SparseBlock.from_scipy(x, self.intercept, self.dtype, self.device)
-            elif len(self.spans) > 1 and self._usable_as_it_is(x):
-                return DenseBlock(x, implicit_ones=self.intercept)
-            else:
-                block = DenseBlock(self._convert(x))
-            if span.stop <= self._kept_rows:
-                self._kept[span.start] = block
+        if block is not None:
+            return block
+        x = self._read(slice(span.start + self.share.start, span.stop + self.share.start))
+        if self.sparse:
+            block = SparseBlock.from_scipy(x, self.intercept, self.dtype, self.device)
+        elif len(self.spans) == 1:  # in small products, storing the ones saves calls
+            block = DenseBlock(self._with_ones(self._convert(x)))
+        else:
+            is_copy = self._index is not None or self._columns is not None
+            converted = self._convert(x, overwrite=is_copy)
+            if span.stop <= self._kept_rows and (is_copy or converted is not x):
+                if self._store is None:
+                    kept = min(self._kept_rows, self.labels.shape[1])
+                    self._store = converted.new_empty(kept, x.shape[1])
+                converted = self._store[span].copy_(converted)
+            block = DenseBlock(converted, implicit_ones=self.intercept)
+        if span.stop <= self._kept_rows:
+            self._kept[span.start] = block
         return block
 
     def take(self, positions: Tensor | slice) -> Tensor:
         """Some of this process's rows as a dense matrix, ones included."""
         if len(self.spans) == 1 and isinstance(block := self.block(self.spans[0]), DenseBlock):
-            return (
-                block.x[positions]
-                if isinstance(positions, slice)
-                else block.x.index_select(0, positions)
-            )
+            return _pick(block.x, positions)
+        if self._store is not None and len(self._kept) == len(self.spans):
+            return self._with_ones(_pick(self._store, positions))
         if isinstance(positions, slice):
             positions = torch.arange(positions.start, positions.stop, device="cpu")
         x = self._read(positions.cpu().numpy() + self.share.start)
-        return self._convert(as_tensor(x.toarray()) if self.sparse else x)
+        x = as_tensor(x.toarray()) if self.sparse else x
+        return self._with_ones(self._convert(x, overwrite=True))
 
     def total(self, parts: Iterable[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
         """Add up tuples of tensors over blocks and processes. Every sum over rows ends here."""
@@ -220,29 +233,23 @@ class Rows:
         if self.sparse:
             x = self._source[where]
             return x if self._columns is None else x[:, self._columns.numpy()]
-        if isinstance(where, slice):
-            x = self._source[where]
-        else:
-            x = self._source.index_select(0, as_tensor(where))
+        x = _pick(self._source, where if isinstance(where, slice) else as_tensor(where))
         return x if self._columns is None else x.index_select(1, self._columns)
 
-    def _usable_as_it_is(self, x: Tensor) -> bool:
-        unchanged = not self._centred and self._scale is None and self.device.type == "cpu"
-        is_view = self._index is None and self._columns is None
-        return unchanged and is_view and x.dtype == self.dtype and x.is_contiguous()
+    def _convert(self, x: Tensor, overwrite: bool = False) -> Tensor:
+        """Centred, scaled, and in the working dtype. x itself, if it is all that already."""
+        given, x = x, x.to(self.device)
 
-    def _convert(self, x: Tensor) -> Tensor:
-        x = x.to(self.device, None if x.is_floating_point() else torch.float64)
-        block = torch.empty(len(x), self.width, dtype=self.dtype, device=self.device)
-        features = block[:, : x.shape[1]]
+        def out() -> Tensor | None:  # a second array of this size costs more than the arithmetic
+            return x if overwrite or x is not given else None
+
         if self._centred:
             # The origin is a value from X, so in float32 too the difference is rounded only once.
-            exact = torch.promote_types(x.dtype, self.dtype) if self.intercept else torch.float64
-            torch.sub(x, self._origin.to(self.device, exact), out=features)
-        else:
-            features.copy_(x)
-        if self._scale is not None:
-            features.mul_(self._scale.to(block))
-        if self.intercept:
-            block[:, -1] = 1
-        return block
+            narrow = self.intercept and x.is_floating_point()
+            x = x.to(torch.promote_types(x.dtype, self.dtype) if narrow else torch.float64)
+            x = torch.sub(x, self._origin.to(x), out=out())
+        x = x.to(self.dtype).contiguous()
+        return x if self._scale is None else torch.mul(x, self._scale.to(x), out=out())
+
+    def _with_ones(self, x: Tensor) -> Tensor:
+        return torch.cat([x, x.new_ones(len(x), 1)], 1) if self.intercept else x
