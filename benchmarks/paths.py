@@ -22,10 +22,10 @@ from workloads import load
 
 from softmax_regression import SoftmaxClassifier, SoftmaxClassifierCV
 from softmax_regression.solver.fit import plain_torch
-from softmax_regression.solver.newton import Stopping
 from softmax_regression.solver.path import Track
 from softmax_regression.solver.rows import Rows
 from softmax_regression.solver.schedule import Schedule
+from softmax_regression.solver.stopping import Stopping
 
 REAL = ["wine", "cancer", "vehicle", "digits", "dna", "satellite", "letter", "shuttle"]
 GRID = np.logspace(-4, 4, 10)  # LogisticRegressionCV's default

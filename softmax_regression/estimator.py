@@ -24,9 +24,9 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from .devices import usable_device
 from .scoring import log_softmax, softmax, spans
 from .solver.fit import Fit, fit
-from .solver.newton import MAX_ITER, TOL, Stopping
 from .solver.path import make_splits, search
 from .solver.rows import Rows
+from .solver.stopping import MAX_ITER, TOL, Stopping
 
 FLOATS = (np.float64, np.float32, np.float16)
 

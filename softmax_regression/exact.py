@@ -17,9 +17,9 @@ from .matrices import MappedRows
 from .progress import progress_bar
 from .results import Training, weights_of
 from .solver.fit import fit
-from .solver.newton import ROUGH, TOL, Stopping
 from .solver.path import make_splits, search
 from .solver.rows import Rows
+from .solver.stopping import ROUGH, TOL, Stopping
 
 
 def _rows(data: Dataset, settings: Settings) -> Rows:

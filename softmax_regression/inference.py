@@ -13,9 +13,10 @@ from . import limits
 from .dataset import Dataset
 from .solver.curvature import Full
 from .solver.fit import Fit, fit, plain_torch
-from .solver.newton import SEPARABLE, Stopping
+from .solver.newton import SEPARABLE
 from .solver.objective import Objective, Point
 from .solver.rows import Rows
+from .solver.stopping import Stopping
 
 SINGULAR = 1e-11  # an eigenvalue of a matrix scaled to a unit diagonal
 

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from .lasso import cheapest_equivalent
-from .newton import ROUGH, Result, Stopping, minimize
+from .newton import Result, minimize
 from .objective import Objective
 from .rows import Rows
 from .schedule import Schedule
+from .stopping import ROUGH, Stopping
 
 WORKING_SETS_FROM = 256  # features
 SUBSAMPLE_FROM = 2e8  # flops in a pass

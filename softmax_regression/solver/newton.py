@@ -1,34 +1,22 @@
-"""Newton's method: a direction, a line search, and the rule for stopping."""
+"""Newton's method: a direction and a line search, until the goal is met."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from .curvature import Model, NeedsFloat64
+from .curvature import NeedsFloat64
 from .direction import newton_direction
 from .lasso import proximal_direction
 from .objective import Objective, Point, dot
-from .sampling import variances
 from .schedule import Schedule
+from .stopping import FINEST, Goal, Stopping
 
-TOL = 1e-6
-FINEST = 1e-14  # float64 resolves no smaller gap
-ROUGH = 1e-2  # the tolerance for a fit that only serves as a starting point
-MAX_ITER = 300
 NOISE = {torch.float32: 1e-5, torch.float64: 1e-12}  # a bound on the value's relative rounding
 SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
-
-
-@dataclass(frozen=True)
-class Stopping:
-    tol: float = TOL  # the objective's relative distance from its optimum
-    max_iter: int = MAX_ITER
-    report: Callable[[Point], object] | None = None  # called after each iteration
 
 
 @dataclass
@@ -93,30 +81,6 @@ def _separable_below(objective: Objective) -> float:
     return 1e-2 * (1.0 if weights is None else weights[weights > 0].min())
 
 
-def _overstatement(objective: Objective, point: Point, model: Model, faint: float) -> float:
-    """By what factor some weight's curvature is overstated, and so its possible gain understated.
-
-    A far outlier on the right side of the boundary has a faint loss, yet a huge curvature. That
-    fades as the fit goes on, and a model built earlier may still hold it.
-    """
-    rows = objective.rows
-
-    def curvatures(span: slice) -> Tensor:
-        every, squares = variances(objective, point, span), rows.block(span).squared()
-        second = squares.backward(torch.cat([every, every * (every > 2 * faint)]))
-        return torch.cat([second, squares.squared().backward(every)])
-
-    every, lasting, fourth = rows.sum(curvatures).chunk(3)
-    # Curvature that is spread over many rows lasts, however faint each of them is.
-    lasting = torch.where(every / fourth * every > 10 * faint, every, lasting)
-    ridge = objective.hessian_ridge
-    ratios = every.maximum(model.diagonal).add_(ridge).div_(lasting.add_(ridge))
-    still = objective.unpenalised
-    if objective.l1:
-        still = still | ((point.theta == 0) & (point.gradient.abs() <= objective.l1))
-    return min(float(ratios.nan_to_num_(nan=1.0).masked_fill_(still, 1).max()), 1e30)
-
-
 def _in_float64(objective: Objective, point: Point, schedule: Schedule) -> Point:
     objective.rows.use_float64()
     schedule.forget()
@@ -153,13 +117,10 @@ def minimize(
 ) -> Result:
     result = Result(start if isinstance(start, Point) else objective.at(start))
     separable_below = _separable_below(objective)
-    tol, decrease, overshot, last_chance = max(stopping.tol, FINEST), 0.0, False, False
-    # With more features than rows, some directions keep far less curvature than any one weight.
-    exponent = 3 if objective.rows.width > objective.rows.count else 1.5
-    needed = 1.0  # the gap that would leave no room for what the curvature may hide
+    goal, decrease, overshot = Goal(objective, stopping.tol), 0.0, False
     while len(result.history) < stopping.max_iter:
         point = result.point
-        target = tol * point.value
+        target = goal.tol * point.value
         objective.damp(_damping(objective, point, decrease, overshot))
         try:
             found, gap = _step(objective, point, schedule, target, overshot)
@@ -171,29 +132,18 @@ def minimize(
         if stopping.report:
             stopping.report(result.point)
         decrease, overshot = point.value - result.point.value, overshot or found.length < 1
-        last_chance = last_chance and decrease <= target
         if result.point.value < separable_below:
             result.problem = SEPARABLE
             return result
-
-        imprecise = found.length >= 16  # the curvature was little but rounding
-        if gap <= target:
-            if stopping.tol >= ROUGH:
-                return result
-            factor = _overstatement(objective, result.point, schedule.current(), gap)
-            needed = min(needed, 30 * stopping.tol / factor**exponent)
-            if gap <= needed * point.value or last_chance:
-                return result
-            last_chance = gap <= FINEST * point.value
-            tol = max(gap / point.value / 100, needed / 2, FINEST)
-            imprecise = tol < 1e-10 or factor > 1e4
-            if factor > 1e3:
-                schedule.forget()
-        elif found.point is None:
+        if goal.is_met(point, result.point, gap, schedule):
+            return result
+        if found.point is None and not gap <= target:
             if not (point.lagging or objective.damping):
                 result.problem = "rounding errors hide any further progress"
                 return result
             result.point = objective.at(point.theta)
+        # After a very long step, the curvature was little but rounding.
+        imprecise = goal.needs_float64 or found.length >= 16
         if imprecise and objective.rows.dtype == torch.float32:
             result.point = _in_float64(objective, result.point, schedule)
     result.problem = "it reached its limit on iterations"

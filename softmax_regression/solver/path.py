@@ -14,10 +14,11 @@ from torch import Tensor
 from .curvature import Diagonal
 from .fit import Fit, fit, plain_torch, solve
 from .lasso import cheapest_equivalent
-from .newton import Result, Stopping
+from .newton import Result
 from .objective import Objective, penalty_strengths
 from .rows import Rows
 from .schedule import Schedule
+from .stopping import Stopping
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and the validation rows
 
@@ -106,10 +107,15 @@ def _survey(rows: Rows, weights: np.ndarray | None, l1_ratio: float) -> tuple[np
     last = max(1e4 / per_row ** (0.5 if l1_ratio == 1 else 1), 1e3 * first)
     step = 0.25 if l1 else 0.5
     grid = 10 ** (step * np.arange(math.log10(first) // step, math.log10(last) / step))
-    in_play = l2 / typical + l1 / typical**0.5
-    if not l1:  # while the penalty outweighs the data, whole decades will do
-        grid = grid[(grid > 3 * in_play) | (np.arange(len(grid)) % 2 == 0)]
-    return grid, in_play
+    return grid, l2 / typical + l1 / typical**0.5
+
+
+def _can_skip(path: Path, C: float, in_play: float) -> bool:
+    """Whole decades will do while the penalty outweighs the data and the loss is not levelling."""
+    if not path.Cs or min(3 * in_play, 5 * path.Cs[-1]) < C:
+        return False
+    falls = -np.diff(path.losses)
+    return not len(falls) or bool(falls[-1] >= max(falls.max() / 3, 0))
 
 
 def _finished(path: Path, in_play: float) -> bool:
@@ -171,6 +177,8 @@ def search(
         n_held = sum(np.count_nonzero(held) for _, held in folds)
         loose = replace(stopping, tol=max(stopping.tol, FOLD_TOL))
         for C in grid.tolist() if folds else []:
+            if Cs is None and not l1_ratio and _can_skip(path, C, in_play):
+                continue
             if announce:
                 announce(C)
             thetas = [track.move_to(C, loose).point.theta for track in tracks]
