@@ -32,7 +32,7 @@ def gradient_descent(model: SoftmaxRegression, data: Dataset, settings: Settings
     method = torch.optim.Adam if settings.solver == "adam" else torch.optim.SGD
     optimizer = method(model.parameters(), lr=settings.lr)
 
-    with EpochLog(model.linear, data, settings) as log:  # keeps the finished epochs on Ctrl-C
+    with EpochLog(model.linear, rows, data, settings) as log:  # keeps the finished epochs on Ctrl-C
         for epoch in range(1, settings.epochs + 1):
             for x, y, row_weights in batches(rows, settings.batch_size):
                 logits = model(x)

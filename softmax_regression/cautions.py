@@ -24,10 +24,9 @@ def cautions(features: Features, columns: dict[str, Values], count: int) -> list
         empty &= missing
         if isinstance(column, Category):
             assert isinstance(values, Categories)
-            found.append(
-                (column.encode(values)[1] & ~missing, f"{column.name} has an unseen category")
-            )
-            never_missing = "" not in column.levels + column.baseline
+            unseen = values.positions_in(column.known) < 0
+            found.append((unseen & ~missing, f"{column.name} has an unseen category"))
+            never_missing = column.known.of("") < 0
         else:
             assert isinstance(values, np.ndarray)
             margin = FAR_DEVIATIONS * column.deviation

@@ -10,7 +10,7 @@ import numpy as np
 from . import limits
 from .config import Settings
 from .errors import UserError
-from .features import Categories, Category, Column, Features, Number, Values, in_order
+from .features import Categories, Category, Column, Features, Number, Positions, Values, in_order
 from .wording import listed, quoted
 
 FLOAT32_FROM = 2**22  # cells; a smaller matrix stays in float64
@@ -161,4 +161,4 @@ def order_classes(codes: np.ndarray, levels: list[str], where: str) -> tuple[lis
     if distinct > limits.CLASSES:
         raise UserError(f"{where} has {distinct:,} classes; the limit is {limits.CLASSES:,}.")
     classes = in_order(classes)
-    return classes, Categories(codes, levels).positions_in(classes).astype(np.int64)
+    return classes, Categories(codes, levels).positions_in(Positions(classes)).astype(np.int64)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .features import Categories, Category
+from .features import Categories, Category, Positions
 from .inference import Inference
 from .metrics import Z_95, wilson
 from .results import Results
@@ -49,7 +49,7 @@ def _empty_cells(results: Results) -> Iterator[str]:
         if isinstance(column, Category):
             values, levels = data.source.columns[column.name], column.baseline + column.levels
             assert isinstance(values, Categories)
-            codes = values[positions].positions_in(levels)
+            codes = values[positions].positions_in(Positions(levels))
             counts = np.bincount(
                 (codes * size + data.train.y)[codes >= 0], minlength=len(levels) * size
             )

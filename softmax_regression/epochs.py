@@ -22,13 +22,11 @@ COLUMNS = ("epoch", "train_loss", "test_loss", "train_accuracy", "test_accuracy"
 
 
 class EpochLog:
-    def __init__(self, linear: nn.Linear, data: Dataset, settings: Settings) -> None:
+    def __init__(self, linear: nn.Linear, rows: Tensors, data: Dataset, settings: Settings) -> None:
         self.linear, self.data, self.settings = linear, data, settings
-        self.parts = [
-            Tensors(part, part.weights, linear.in_features, settings.device)
-            for part in (data.train, data.test)
-            if part
-        ]
+        self.parts = [rows.reweighted(data.train.weights)]  # scores leave class weights out
+        if data.test:
+            self.parts.append(Tensors(data.test, data.test.weights, rows.width, rows.device))
         self.interrupted = False
         # Each finished epoch's row and the weights that go with it, so Ctrl-C cannot part them.
         self.rows: list[tuple[float | None, ...]] = []

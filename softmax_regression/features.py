@@ -35,6 +35,22 @@ def in_order(texts: list[str]) -> list[str]:
     return sorted(texts, key=lambda text: (not text, float(text) if numeric and text else 0, text))
 
 
+class Positions:
+    """Finds a text in a list: as it is, or else by a value that only one of them has."""
+
+    def __init__(self, texts: list[str]) -> None:
+        self._exact = {text: at for at, text in enumerate(texts)}
+
+    @cached_property
+    def _alike(self) -> dict[object, int]:
+        values = [(_by_value(text), at) for text, at in self._exact.items()]
+        counts = Counter(value for value, _ in values)
+        return {value: at for value, at in values if counts[value] == 1}
+
+    def of(self, text: str) -> int:
+        return self._exact[text] if text in self._exact else self._alike.get(_by_value(text), -1)
+
+
 @dataclass(frozen=True)
 class Categories:
     """A column of text: a code for each row, into `levels`. The empty text is a gap."""
@@ -51,16 +67,9 @@ class Categories:
     def where(self, test: Callable[[str], bool]) -> np.ndarray:
         return np.array([test(level) for level in self.levels], bool)[self.codes]
 
-    def positions_in(self, known: list[str]) -> np.ndarray:
-        """Each row's position in `known`, or -1."""
-        exact = {text: at for at, text in enumerate(known)}
-        positions = [exact.get(level, -1) for level in self.levels]
-        if -1 in positions:
-            values = [_by_value(text) for text in known]
-            counts = Counter(values)
-            alike = {value: at for at, value in enumerate(values) if counts[value] == 1}
-            positions = [exact.get(level, alike.get(_by_value(level), -1)) for level in self.levels]
-        return np.array(positions, np.int32)[self.codes]
+    def positions_in(self, known: Positions) -> np.ndarray:
+        """Each row's position among the known texts, or -1."""
+        return np.array([known.of(level) for level in self.levels], np.int32)[self.codes]
 
 
 Values = np.ndarray | Categories  # numbers are float64, with NaN for a gap
@@ -161,13 +170,17 @@ class Category:
         shown = [level or "(missing)" for level in self.levels] + ["(rare)"] * bool(self.pooled)
         return [f"{self.name}={level}" for level in shown]
 
-    def encode(self, values: Categories) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's feature among this column's (-1 for none), and whether its level is new."""
-        positions = values.positions_in(self.levels + self.pooled + self.baseline)
+    @cached_property
+    def known(self) -> Positions:
+        return Positions(self.levels + self.pooled + self.baseline)
+
+    def encode(self, values: Categories) -> np.ndarray:
+        """Each row's feature among this column's, or -1 for none."""
+        positions = values.positions_in(self.known)
         unseen, count = positions < 0, len(self.levels)
         in_pool = (positions >= count) & (positions < count + len(self.pooled))
         own = np.where(positions < count, positions, -1)
-        return np.where(in_pool | (unseen & bool(self.pooled)), count, own), unseen
+        return np.where(in_pool | (unseen & bool(self.pooled)), count, own)
 
 
 Column = Number | Category
@@ -242,7 +255,7 @@ class Features:
             values = columns[column.name][rows]
             if isinstance(column, Category):
                 assert isinstance(values, Categories)
-                own = column.encode(values)[0]
+                own = column.encode(values)
                 yield at + own.clip(0), own >= 0
             else:
                 assert isinstance(values, np.ndarray)

@@ -16,6 +16,7 @@ from .cautions import Caution, cautions, matrix_cautions
 from .config import Reading
 from .conformal import prediction_sets, thresholds
 from .errors import UserError
+from .features import Positions
 from .metrics import Tally
 from .npy import open_matrix
 from .options import Parser, boolean, number, option, path
@@ -69,6 +70,7 @@ class Scorer:
         self.model, self.request = model, request
         self.exact = bool(request.out) and Path(request.out or "").suffix.lower() in PARQUET
         self.tally = Tally(model.classes)
+        self.known = Positions(model.classes)
         self.counts = Counter[str]()
         self.reasons = Counter[str]()
         self.least = None
@@ -141,7 +143,7 @@ class Scorer:
 
     def _compare(self, table: TypedTable, own: pl.DataFrame, log_p: np.ndarray) -> None:
         labels = as_categories(own.get_column(str(table.target)), merge_gaps=False)
-        true = labels.positions_in(self.model.classes)
+        true = labels.positions_in(self.known)
         if self.request.na_labels == "drop":
             true[labels.where(lambda level: level.lower() in GAPS)] = -1
         weights = np.ones(len(true))

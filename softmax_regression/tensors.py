@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
@@ -23,9 +24,8 @@ class Tensors:
 
     def __init__(self, part: Part, weights: np.ndarray | None, width: int, device: str) -> None:
         self.part, self.width, self.device = part, width, device
-        weights = np.ones(len(part)) if weights is None else weights / weights.mean()
         self.y = torch.as_tensor(part.y, device=device)
-        self.weights = torch.as_tensor(weights, dtype=torch.float32, device=device)
+        self.weights = self._normalised(weights)
         self.x: Tensor | None = None
         if isinstance(part.X, np.ndarray):
             self.x = self._convert(slice(None))
@@ -43,6 +43,16 @@ class Tensors:
         else:
             x = self.x[where]
         return x, self.y[where], self.weights[where]
+
+    def reweighted(self, weights: np.ndarray | None) -> Tensors:
+        """The same rows, in the same memory."""
+        other = copy.copy(self)
+        other.weights = self._normalised(weights)
+        return other
+
+    def _normalised(self, weights: np.ndarray | None) -> Tensor:
+        weights = np.ones(len(self)) if weights is None else weights / weights.mean()
+        return torch.as_tensor(weights, dtype=torch.float32, device=self.device)
 
     def _all(self) -> Tensor:
         x = torch.empty(len(self), self.width, device=self.device)

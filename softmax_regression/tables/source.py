@@ -11,7 +11,7 @@ import polars as pl
 from ..config import Settings
 from ..dataset import Source, order_classes
 from ..errors import UserError
-from ..features import Categories, Features, Values, gaps
+from ..features import Categories, Features, Positions, Values, gaps
 from ..wording import counted, listed, quoted
 from .cells import GAPS, as_categories, as_numbers, decimal_mark, refuse_cell
 from .kinds import type_column
@@ -43,7 +43,7 @@ def read_table(settings: Settings) -> Source:
     candidates = [
         name for name in table.names if name not in left_out and name not in (target, weights_name)
     ]
-    frame = table.whole()
+    frame = table.whole().to_dict()  # each column's text is freed once it is typed
     notes = [f"Skipped {counted(table.titles, 'title line')}."] if table.titles else []
     labels, keep = _labels(frame[target], settings, notes)
     numeric = [name for name in [*candidates, weights_name] if name and name not in categorical]
@@ -54,9 +54,7 @@ def read_table(settings: Settings) -> Source:
 
     columns: dict[str, Values] = {}
     for name in candidates:
-        typed = type_column(
-            frame.drop_in_place(name), decimal, name in categorical, name in insisted
-        )
+        typed = type_column(frame.pop(name), decimal, name in categorical, name in insisted)
         if isinstance(typed, str):
             left_out[tidy(name)] = typed
         else:
@@ -103,7 +101,7 @@ def read_test_table(settings: Settings, train: Source, features: Features) -> So
     weights = (
         _weights(frame[table.weights], table.decimal or ".", keep, notes) if table.weights else None
     )
-    codes = labels.positions_in(train.classes)
+    codes = labels.positions_in(Positions(train.classes))
     if (unknown := keep & (codes < 0)).any():
         which = quoted(labels.levels[code] for code in np.unique(labels.codes[unknown]))
         notes.append(

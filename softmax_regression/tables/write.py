@@ -14,7 +14,7 @@ from ..files import whole
 from .read import PARQUET
 
 _FORMULA = r"^[=+\-@\t\r]"
-# One search of the written text is far quicker than one for each cell, and misses none.
+# Where many cells are text, one search of all that is written is quicker, and misses none.
 _PERHAPS_FORMULA = r'(?:^|[,\n])(?:"?[=@\t\r]|"[+-]|[+-](?:[0-9.]*[^0-9.,\n]|\.*[,\n]))'
 _SIGNED_NUMBER = r"^[+-][0-9.,' ]*[0-9]\.?(?:[eE][+-]?[0-9]+)? *$"
 
@@ -49,8 +49,9 @@ def write_csv(chunks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             file.write(names.write_csv(include_header=False).encode())
         # Positional names, since polars would read a name such as ^a$ as a pattern.
         plain = pl.DataFrame({str(at): _flat(column) for at, column in enumerate(chunk)})
-        text = plain.write_csv(include_header=False)
-        if pl.Series([text]).str.contains(_PERHAPS_FORMULA).item():
+        mostly_text = 3 * plain.dtypes.count(pl.String()) > plain.width
+        text = plain.write_csv(include_header=False) if mostly_text else ""
+        if not mostly_text or pl.Series([text]).str.contains(_PERHAPS_FORMULA).item():
             text = _kept_as_text(plain).write_csv(include_header=False)
         file.write(text.encode())
 
