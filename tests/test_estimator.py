@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import torch
 from conftest import softmax_data
+from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -150,6 +151,16 @@ def test_the_range_of_C_follows_the_data(scale, l1_ratio):
         for s in (1, scale)
     ]
     assert losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+def test_skipping_decades_does_not_miss_the_best_C_of_a_long_category():
+    rng = np.random.default_rng(0)
+    levels, numbers = rng.integers(600, size=3000), rng.normal(size=(3000, 5))
+    logits = numbers @ rng.normal(size=(5, 3)) + 0.5 * rng.normal(size=(600, 3))[levels]
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    X = sparse.hstack([numbers, sparse.eye_array(600, format="csr")[levels]], "csr")
+    every_step = SoftmaxClassifierCV(Cs=np.logspace(-4, 2, 13)).fit(X, y)
+    np.testing.assert_allclose(SoftmaxClassifierCV().fit(X, y).C_, every_step.C_)
 
 
 def test_cv_with_a_class_of_one_row_separable_classes_and_two_rows():

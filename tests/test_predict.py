@@ -14,6 +14,7 @@ from softmax_regression import load
 from softmax_regression.conformal import calibration, prediction_sets, thresholds
 from softmax_regression.errors import UserError
 from softmax_regression.tables import text
+from softmax_regression.tables.write import write_table
 
 P = ["p_a", "p_b", "p_c"]
 
@@ -250,3 +251,18 @@ def test_numbers_in_a_frame_have_no_decimal_mark(train, tmp_path):
     np.testing.assert_array_equal(
         model.predict_proba(frame.astype(object)), model.predict_proba(frame)
     )
+
+
+def test_a_few_rows_are_predicted_as_they_are_among_many(run):
+    model, frame = load(run.folder), mixed_frame()
+    many = pd.concat([frame] * 2)
+    assert len(many) > 100  # short columns take a quicker route
+    np.testing.assert_allclose(model.predict_proba(many[:60]), model.predict_proba(many)[:60])
+
+
+@pytest.mark.parametrize("numbers", [0, 9])
+def test_a_formula_stays_text_among_few_numbers_or_many(tmp_path, numbers):
+    columns = {"text": ["=1+1", "-3", "-a"]} | {f"n{at}": [-1.5] * 3 for at in range(numbers)}
+    write_table([pl.DataFrame(columns)], tmp_path / "out.csv")
+    rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
+    assert rows == [cell + ",-1.5" * numbers for cell in ("'=1+1", "-3", "'-a")]

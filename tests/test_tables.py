@@ -15,6 +15,7 @@ from softmax_regression.config import Reading, read_settings
 from softmax_regression.errors import UserError
 from softmax_regression.features import Categories
 from softmax_regression.tables import text as text_module
+from softmax_regression.tables.cells import as_categories
 from softmax_regression.tables.read import open_table
 from softmax_regression.tables.source import read_table
 
@@ -331,3 +332,14 @@ def test_both_spellings_of_an_accent_are_one_class(read):
         "café",
         "tea",
     ]
+
+
+@given(
+    st.lists(
+        st.sampled_from([None, "", " a", "a", "NA", "é", "e\u0301", "1"]), min_size=1, max_size=9
+    )
+)
+def test_short_and_long_columns_get_the_same_categories(cells):
+    short, long = (as_categories(pl.Series(cells * n, dtype=pl.String)) for n in (1, 101))
+    assert short.levels == long.levels
+    np.testing.assert_array_equal(np.tile(short.codes, 101), long.codes)

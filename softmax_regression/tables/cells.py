@@ -35,15 +35,21 @@ def is_gap(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(GAPS)
 
 
-def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
-    """The cleaning is done on the distinct values, which are few."""
-    if column.dtype != pl.String:
-        column = as_text(column)
+def _coded(column: pl.Series) -> tuple[np.ndarray, list[str]]:
+    """A code for each row, into a list of texts."""
+    if len(column) <= 100:  # finding the distinct values would cost more than it saves
+        return np.arange(len(column)), [text or "" for text in column.to_list()]
     distinct = column.unique().drop_nulls()
     codes = column.cast(pl.Enum(distinct)).to_physical()
     if codes.null_count():
         codes = codes.cast(pl.UInt32).fill_null(len(distinct))
-    cleaned = [text.strip() for text in distinct.to_list()] + [""] * bool(column.null_count())
+    return codes.to_numpy(), distinct.to_list() + [""] * bool(column.null_count())
+
+
+def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
+    """The cleaning is done on the distinct values, which are few."""
+    codes, texts = _coded(column if column.dtype == pl.String else as_text(column))
+    cleaned = [text.strip() for text in texts]
     if merge_gaps:
         cleaned = ["" if text.lower() in GAPS else text for text in cleaned]
     # An accent may be typed as one character or two. Where both occur, they are one level.
@@ -52,11 +58,13 @@ def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
     levels = sorted(set(cleaned))
     position = {level: at for at, level in enumerate(levels)}
     recoded = np.array([position[level] for level in cleaned], np.int32)
-    return Categories(recoded[codes.to_numpy()], levels)
+    return Categories(recoded[codes], levels)
 
 
 def parse_numbers(column: pl.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:
     """The values, NaN where there is none, and the positions of cells that are other text."""
+    if column.dtype == pl.Float64:
+        return column.to_numpy(), np.empty(0, int)
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return column.cast(pl.Float64).to_numpy(), np.empty(0, int)
     column = column if column.dtype == pl.String else as_text(column)

@@ -65,8 +65,10 @@ class TypedTable:
         # A workbook's numbers have no mark of their own: they are read with a point.
         return cls(table, features, origin, reading.decimal or (None if table.delimiter else "."))
 
-    def columns(self, frame: pl.DataFrame, first_row: int) -> dict[str, Values]:
-        cells = {name: frame.get_column(source) for name, source in self.sources.items()}
+    def columns(
+        self, frame: pl.DataFrame | dict[str, pl.Series], first_row: int
+    ) -> dict[str, Values]:
+        cells = {name: frame[source] for name, source in self.sources.items()}
         numeric = {column.name for column in self.features.columns if isinstance(column, Number)}
         if self.decimal is None:
             default = self.origin.get("decimal", ".")
@@ -93,18 +95,20 @@ def from_frame(data: Any, features: Features, origin: dict[str, Any]) -> dict[st
         names = names_by_position(len(names), origin)  # the names that pandas and polars make up
     table = TypedTable(Table(names, iter([])), features, origin)
     own_name = dict(zip(names, data.columns, strict=True))
-    frame = pl.DataFrame({name: _series(data[own_name[name]]) for name in table.sources.values()})
-    return table.columns(frame, first_row=1)
+    cells = {name: _series(name, data[own_name[name]]) for name in table.sources.values()}
+    return table.columns(cells, first_row=1)
 
 
-def _series(column: Any) -> pl.Series:
+def _series(name: str, column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
-        return column
+        return column.alias(name)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return pl.Series(column.to_numpy())
+        return pl.Series(name, column.to_numpy())
     if column.dtype.kind == "f":
-        return pl.Series(column.to_numpy(float, na_value=np.nan))
+        return pl.Series(name, column.to_numpy(float, na_value=np.nan))
+    if len(column) <= 100 and all(type(value) is str for value in column.tolist()):
+        return pl.Series(name, column.tolist(), pl.String)  # quicker than factorising
     codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
     if len(distinct) and all(isinstance(value, float) for value in distinct):
-        return pl.Series([*distinct, None], dtype=pl.Float64).gather(codes)
-    return pl.Series([*map(str, distinct), None], dtype=pl.String).gather(codes)
+        return pl.Series(name, [*distinct, None], pl.Float64).gather(codes)
+    return pl.Series(name, [*map(str, distinct), None], pl.String).gather(codes)
