@@ -91,9 +91,8 @@ def _collinearity(results: Results, inference: Inference) -> Iterator[str]:
     if inference.collinear is not None:
         yield (
             f"Collinear columns: among {quoted(_columns_of(results, inference.collinear), 12)}, "
-            "one can be worked out from "
-            "the others. Their coefficients are arbitrary, and there are no standard errors. "
-            "Leave one out with --drop, or use --C auto."
+            "one can be worked out from the others. Their coefficients are arbitrary, and there "
+            "are no standard errors. Leave one out with --drop, or use --C auto."
         )
 
 
@@ -167,7 +166,6 @@ def _guessing(results: Results) -> Iterator[str]:
     ):
         yield (
             f"No better than guessing: the accuracy of {tally.accuracy:.1%} is not clearly above "
-            "the "
-            f"{baseline:.1%} of always choosing the commonest class. Check --target, and add "
+            f"the {baseline:.1%} of always choosing the commonest class. Check --target, and add "
             "more telling columns or more rows."
         )

@@ -24,9 +24,10 @@ COLUMNS = ("epoch", "train_loss", "test_loss", "train_accuracy", "test_accuracy"
 class EpochLog:
     def __init__(self, linear: nn.Linear, rows: Tensors, data: Dataset, settings: Settings) -> None:
         self.linear, self.data, self.settings = linear, data, settings
-        self.parts = [rows.reweighted(data.train.weights)]  # scores leave class weights out
-        if data.test:
-            self.parts.append(Tensors(data.test, data.test.weights, rows.width, rows.device))
+        self.train = rows.reweighted(data.train.weights)  # scores leave class weights out
+        self.test = (
+            Tensors(data.test, data.test.weights, rows.width, rows.device) if data.test else None
+        )
         self.interrupted = False
         # Each finished epoch's row and the weights that go with it, so Ctrl-C cannot part them.
         self.rows: list[tuple[float | None, ...]] = []
@@ -52,8 +53,8 @@ class EpochLog:
 
     def record(self, epoch: int) -> float:
         """Score the model as it stands. Returns how far the weights moved in this epoch."""
-        train_loss, train_accuracy = self._score(self.parts[0])
-        test_loss, test_accuracy = self._score(self.parts[1]) if self.data.test else (None, None)
+        train_loss, train_accuracy = self._score(self.train)
+        test_loss, test_accuracy = self._score(self.test) if self.test else (None, None)
         weights = self._snapshot()
         moved = float((weights - self.last[1]).double().norm())
         if not math.isfinite(train_loss + moved):
@@ -67,7 +68,7 @@ class EpochLog:
         if epoch % self.settings.log_every == 0 or epoch == self.settings.epochs:
             line = f"epoch {epoch:>{len(str(self.settings.epochs))}}  train loss {train_loss:.4f}"
             self.bar.clear()
-            print(line + (f"  test loss {test_loss:.4f}" if self.data.test else ""), flush=True)
+            print(line + (f"  test loss {test_loss:.4f}" if self.test else ""), flush=True)
         return moved
 
     def training(self) -> Training:

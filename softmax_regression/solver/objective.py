@@ -85,11 +85,9 @@ class Objective:
             gradient = block.backward(residuals).double()
             if span.stop <= rows.probability_rows:
                 p.scatter_(0, labels, right)
-                self._keep(
-                    point,
-                    span,
-                    p.lerp_(before[span.start], lag) if lag and span.start in before else p,
-                )
+                if lag and span.start in before:
+                    p.lerp_(before[span.start], lag)
+                self._keep(point, span, p)
             return losses.sum(dtype=torch.float64), gradient
 
         loss, point.gradient = rows.total(map(terms, rows.spans))

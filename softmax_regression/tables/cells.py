@@ -12,6 +12,7 @@ from ..errors import UserError
 from ..features import Categories
 
 GAPS = ["", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"]
+FEW_ROWS = 100  # in so few, finding the distinct values costs more than it saves
 
 _EXPONENT = r"(?:[eE][+-]?\d+)?$"
 # A number with this decimal mark. The other mark, a space or an apostrophe may group thousands.
@@ -37,7 +38,7 @@ def is_gap(text: pl.Series) -> pl.Series:
 
 def _coded(column: pl.Series) -> tuple[np.ndarray, list[str]]:
     """A code for each row, into a list of texts."""
-    if len(column) <= 100:  # finding the distinct values would cost more than it saves
+    if len(column) <= FEW_ROWS:
         return np.arange(len(column)), [text or "" for text in column.to_list()]
     distinct = column.unique().drop_nulls()
     codes = column.cast(pl.Enum(distinct)).to_physical()
@@ -63,10 +64,9 @@ def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
 
 def parse_numbers(column: pl.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:
     """The values, NaN where there is none, and the positions of cells that are other text."""
-    if column.dtype == pl.Float64:
-        return column.to_numpy(), np.empty(0, int)
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        return column.cast(pl.Float64).to_numpy(), np.empty(0, int)
+        floats = column if column.dtype == pl.Float64 else column.cast(pl.Float64)  # saves a call
+        return floats.to_numpy(), np.empty(0, int)
     column = column if column.dtype == pl.String else as_text(column)
     numbers = column.cast(pl.Float64, strict=False)
     if decimal == "." and numbers.null_count() == column.null_count():

@@ -12,7 +12,7 @@ import polars as pl
 from ..config import Reading
 from ..errors import UserError
 from ..features import Features, Number, Values
-from .cells import as_categories, as_numbers, decimal_mark
+from .cells import FEW_ROWS, as_categories, as_numbers, decimal_mark
 from .names import Names
 from .read import Table, open_table
 
@@ -106,8 +106,10 @@ def _series(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.to_numpy())
     if column.dtype.kind == "f":
         return pl.Series(name, column.to_numpy(float, na_value=np.nan))
-    if len(column) <= 100 and all(type(value) is str for value in column.tolist()):
-        return pl.Series(name, column.tolist(), pl.String)  # quicker than factorising
+    if len(column) <= FEW_ROWS:
+        values = column.tolist()
+        if all(type(value) is str for value in values):
+            return pl.Series(name, values, pl.String)
     codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
     if len(distinct) and all(isinstance(value, float) for value in distinct):
         return pl.Series(name, [*distinct, None], pl.Float64).gather(codes)
