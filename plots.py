@@ -76,7 +76,7 @@ def confusion(results: Results) -> Figure:
     figure.colorbar(image, label="Share of the true class", shrink=0.8)
     if len(labels) <= 30:
         font = {"size": np.clip(70 / len(labels), 7, 14), "ha": "center", "va": "center"}
-        for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)):
+        for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)).tolist():
             colour = "white" if shares[row, column] > 0.4 else "black"
             axes.text(column, row, f"{counts[row, column]:,.0f}", font, color=colour)
     style.name_ticks(axes.xaxis, labels)

@@ -3,8 +3,6 @@
 python benchmarks/calls.py [predicting] [memory]
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import runpy

@@ -3,8 +3,6 @@
 python benchmarks/commands.py [wine] [table] [matrix] [shapes]
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import subprocess

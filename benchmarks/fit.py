@@ -3,8 +3,6 @@
 python benchmarks/fit.py [workload ...] [--cap 60] [--plot docs/images/gap.png]
 """
 
-from __future__ import annotations
-
 import argparse
 import itertools
 from dataclasses import dataclass, replace
@@ -37,7 +35,7 @@ class Peer:
 
 
 def run_peer(peer: Peer, X: Any, y: np.ndarray, budget: float) -> tuple[float, Any, Any]:
-    options = {"C": 1.0, "tol": peer.tol, "max_iter": 100_000}
+    options = {"tol": peer.tol, "max_iter": 100_000}
     if peer.solver == "intelex":
         model = sklearnex.linear_model.LogisticRegression(**options)
     else:

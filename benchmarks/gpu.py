@@ -3,8 +3,6 @@
 python benchmarks/gpu.py [workload ...]
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import itertools

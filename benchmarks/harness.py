@@ -1,7 +1,5 @@
 """What the benchmarks share: an independent objective, timers, and Markdown tables."""
 
-from __future__ import annotations
-
 import multiprocessing
 import statistics
 import time

@@ -3,8 +3,6 @@
 python benchmarks/paths.py [search] [lasso] [glmnet] [--cap 60]
 """
 
-from __future__ import annotations
-
 import argparse
 import subprocess
 import tempfile
@@ -48,7 +46,7 @@ writeBin(c(min(times), unlist(lapply(coef(fit), as.matrix), use.names = FALSE)),
 
 def peer_search(solver: str, threads: int | None, X: Any, y: np.ndarray) -> tuple[float, Any]:
     model = LogisticRegressionCV(
-        Cs=GRID,
+        alphas=1 / GRID,
         cv=FOLDS,
         solver=solver,
         scoring="neg_log_loss",
@@ -103,7 +101,7 @@ def search(cap: float) -> None:
 
 def saga(C: float, tol: float, X: Any, y: np.ndarray) -> tuple[float, Any]:
     model = LogisticRegression(
-        C=C, l1_ratio=1, solver="saga", tol=tol, max_iter=10**6, random_state=0
+        alpha=1 / C, l1_ratio=1, solver="saga", tol=tol, max_iter=10**6, random_state=0
     )
     return timed(partial(model.fit, X, y), 0.2)
 

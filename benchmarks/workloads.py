@@ -1,7 +1,5 @@
 """The benchmark's data: bundled, generated from fixed seeds, or read from paths that you give."""
 
-from __future__ import annotations
-
 import gzip
 import subprocess
 import tempfile

@@ -1,7 +1,5 @@
 """Multinomial logistic regression in PyTorch."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Rows that can be predicted, but are unlike anything that the model was trained on."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .features import Categories, Category, Column, Features, Number, Values, gaps

@@ -1,7 +1,5 @@
 """The table in coefficients.csv."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 from scipy.special import ndtr

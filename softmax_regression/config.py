@@ -1,7 +1,5 @@
 """Every setting: its flag, its YAML key, its default and its help."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, fields, replace
 from pathlib import Path

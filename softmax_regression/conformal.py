@@ -1,7 +1,5 @@
 """Prediction sets by split conformal prediction, calibrated for each class on its own."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

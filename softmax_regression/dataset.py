@@ -1,7 +1,5 @@
 """Data on its way to the model: a Source as it was read, and a Dataset as it is trained on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Checking a torch device before any work is done on it."""
 
-from __future__ import annotations
-
 import torch
 
 from .errors import UserError

@@ -1,7 +1,5 @@
 """What is wrong with a run, in plain words and each with its remedy. A clean run has none."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

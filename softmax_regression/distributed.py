@@ -1,7 +1,5 @@
 """Several processes under torchrun. Each takes a share of the rows, and sums are all-reduced."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Book-keeping around the Adam and SGD loop: history, the screen, divergence and Ctrl-C."""
 
-from __future__ import annotations
-
 import math
 from types import TracebackType
 from typing import Self

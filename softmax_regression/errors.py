@@ -1,7 +1,5 @@
 """Mistakes of the user's, and how a command ends on them."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys
@@ -15,7 +13,8 @@ class UserError(ValueError):
 
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     # The imports left a million objects behind. Unless they are set aside, the garbage collector
-    # walks them again and again, for half a second in all.
+    # walks them again and again, for half a second in all. Later imports must stay collectable:
+    # torch.optim loads triton, which reports every object of its own that outlives the process.
     gc.freeze()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -30,5 +29,4 @@ def run_command(main: Callable[[], int | None]) -> NoReturn:
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         status = 130
-    gc.freeze()
     sys.exit(status)

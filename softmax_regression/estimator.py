@@ -1,7 +1,5 @@
 """The solver as scikit-learn estimators."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterator

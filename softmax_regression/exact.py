@@ -1,7 +1,5 @@
 """Running the Newton solver for train.py, into the same nn.Linear that Adam fills."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Columns to a matrix. Everything here is fitted on the training rows, and saved with the model."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field

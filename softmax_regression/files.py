@@ -1,7 +1,5 @@
 """Files that appear whole or not at all, in a folder that belongs to one run."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Standard errors for a maximum-likelihood fit, or the reason why it has none."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

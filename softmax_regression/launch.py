@@ -1,7 +1,5 @@
 """The installed commands. They run the same scripts that a checkout has."""
 
-from __future__ import annotations
-
 import runpy
 import sys
 from pathlib import Path

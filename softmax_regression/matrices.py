@@ -1,7 +1,5 @@
 """Training on a memory-mapped matrix. Splitting and standardising make no copy of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Scores of predictions against true classes. Row weights count as frequencies."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

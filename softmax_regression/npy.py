@@ -1,7 +1,5 @@
 """Opening .npy files without reading them into memory."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Dataclass fields as flags and YAML keys: both arrive as text, and the field decides the type."""
 
-from __future__ import annotations
-
 import argparse
 import difflib
 import math

@@ -1,7 +1,5 @@
 """predict.py's work: a file's rows in, the same rows with predictions out."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator

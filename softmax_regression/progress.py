@@ -1,7 +1,5 @@
 """A progress bar for long work, on a terminal only."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tqdm import tqdm

@@ -1,7 +1,5 @@
 """Why a row got its class: each column's exact part in the lead over the runner-up."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A trained model with its scores: what the files, the plots and the report are made from."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """One run of train.py: its folder, what it prints, and the files that it writes."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -51,7 +49,7 @@ def start_run(settings: Settings) -> Iterator[Run]:
         print(solver_line(settings), flush=True)
         try:
             yield Run(settings, folder or Path(), writes=folder is not None)
-        except (torch.OutOfMemoryError, MemoryError):
+        except torch.OutOfMemoryError, MemoryError:
             raise UserError(
                 "out of memory. Use fewer rows or columns, or a .npy matrix, which is read in "
                 "blocks."

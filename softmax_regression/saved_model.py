@@ -1,7 +1,5 @@
 """model.safetensors: writing it, loading it, and predicting with it. See docs/model-file.md."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from dataclasses import dataclass, field

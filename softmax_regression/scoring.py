@@ -1,7 +1,5 @@
 """Logits to probabilities, in NumPy alone: predicting must not wait for torch to import."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

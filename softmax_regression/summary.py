@@ -1,7 +1,5 @@
 """A run in words, for the screen and the report alike."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 

@@ -1,7 +1,5 @@
 """Rows as float32 tensors on the device, for adam and sgd."""
 
-from __future__ import annotations
-
 import copy
 import math
 

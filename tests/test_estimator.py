@@ -20,8 +20,8 @@ from softmax_regression.solver.path import make_splits
 from softmax_regression.solver.rows import Rows
 
 
-def exact(**options):
-    return LogisticRegression(solver="newton-cholesky", tol=1e-12, **options)
+def exact(C=1.0, **options):
+    return LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-12, **options)
 
 
 @parametrize_with_checks([SoftmaxClassifier(), SoftmaxClassifierCV()])
@@ -100,7 +100,7 @@ def test_repeats_exactly_and_leaves_the_caller_alone():
     with torch.autocast("cpu"):
         second = SoftmaxClassifierCV().fit(X, y, weights)
     np.testing.assert_array_equal(first.coef_, second.coef_)
-    assert all(map(np.array_equal, copies, (X, y, weights)))
+    assert all(map(np.array_equal, copies, (X, y, weights), strict=True))
     assert torch.equal(torch_state, torch.get_rng_state())
     assert np.array_equal(numpy_state, np.random.get_state()[1])
     assert torch.get_num_threads() == threads and torch.is_grad_enabled()

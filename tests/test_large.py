@@ -37,7 +37,7 @@ def test_a_matrix_trains_and_predicts_like_scikit_learn(train, predict, tmp_path
     tested = run.table("predictions")
     training = np.setdiff1d(np.arange(5000), tested.row - 1)
     theirs = make_pipeline(
-        StandardScaler(), LogisticRegression(C=0.01, tol=1e-10, fit_intercept=bias)
+        StandardScaler(), LogisticRegression(alpha=100, tol=1e-10, fit_intercept=bias)
     )
     expected = theirs.fit(X[training].astype(float), y[training]).predict_proba(X.astype(float))
     np.testing.assert_allclose(tested.filter(like="p_"), expected[tested.row - 1], atol=3e-4)

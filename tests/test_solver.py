@@ -205,7 +205,7 @@ def test_l1_matches_saga(k, l1_ratio):
     X, y = softmax_data(300, 20, k)
     ours = SoftmaxClassifier(C=0.1, l1_ratio=l1_ratio).fit(X, y)
     saga = LogisticRegression(
-        C=0.1, l1_ratio=l1_ratio, solver="saga", tol=1e-9, max_iter=20_000, random_state=0
+        alpha=10, l1_ratio=l1_ratio, solver="saga", tol=1e-9, max_iter=20_000, random_state=0
     ).fit(X, y)
     values = [value(all_rows(model), X, y, 0.1, l1_ratio=l1_ratio) for model in (ours, saga)]
     assert values[0] <= values[1] * (1 + 1e-6)

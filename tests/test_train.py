@@ -76,7 +76,7 @@ def test_wine_matches_a_plain_script_and_loads_into_the_module(train):
     )
     per_class = [list(own.values()) for own in scores["per_class"].values()]
     np.testing.assert_allclose(
-        np.transpose(per_class), precision_recall_fscore_support(y_test, p.argmax(1))
+        np.transpose(per_class), precision_recall_fscore_support(y_test, p.argmax(1), average=None)
     )
     assert list(history) == ["epoch", "train_loss", "test_loss", "train_accuracy", "test_accuracy"]
     assert len(history) == 200 and history.train_loss.iloc[-1] == pytest.approx(0.04, abs=0.01)
@@ -107,7 +107,7 @@ def test_tol_stops_early(train):
 )
 def test_every_solver_minimises_the_same_objective(train, flags):
     X, _, y, _ = wine_split()
-    expected = LogisticRegression(C=0.05, tol=1e-10).fit(X, y)
+    expected = LogisticRegression(alpha=20, tol=1e-10).fit(X, y)
     np.testing.assert_allclose(
         load(train("--C", 0.05, *flags).folder).weight, expected.coef_, atol=5e-3
     )

@@ -1,7 +1,5 @@
 """The further pictures. Each function's name is the name of its PNG."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

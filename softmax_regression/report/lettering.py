@@ -1,7 +1,5 @@
 """Users' names in plots: drawn literally where a font has them, and numbered where none does."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import suppress
 

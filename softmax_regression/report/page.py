@@ -1,7 +1,5 @@
 """report.html: one page, with no script and nothing to fetch."""
 
-from __future__ import annotations
-
 import base64
 from pathlib import Path
 

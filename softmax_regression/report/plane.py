@@ -1,7 +1,5 @@
 """A plane to draw decision regions on: the two features, or the best 2-D view of the logits."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,7 +54,7 @@ def plane_of(results: Results) -> Plane:
             if agreement >= FAITHFUL:
                 break
     low, high = plane.limits()
-    if outside := ((plane.points < low) | (plane.points > high)).any(1).sum():
+    if outside := int(((plane.points < low) | (plane.points > high)).any(1).sum()):
         plane.caption += f"\n{counted(outside, 'far point')} outside the picture"
     if len(plane.points) == MOST_POINTS:
         plane.caption += f"\nA random {MOST_POINTS:,} of the rows"

@@ -1,7 +1,5 @@
 """The look that all pictures share. Colours are Okabe and Ito's colour-blind-safe set."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -109,7 +107,7 @@ def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels:
     named: list[np.ndarray] = []
     shares = [0.02 + 0.01 * max(map(len, labels)), 0.03]
     room = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1) * shares
-    for k in np.argsort(-np.bincount(classes))[: min(100, len(np.unique(classes)))]:
+    for k in np.argsort(-np.bincount(classes))[: min(100, len(np.unique(classes)))].tolist():
         centre = np.median(points[classes == k], axis=0)
         if all((np.abs(centre - other) > room).any() for other in named):  # no name on another
             named.append(centre)

@@ -1,7 +1,5 @@
 """A block of rows as the solver sees it: two matrix products, dense or sparse."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,7 +55,7 @@ class DenseBlock:
             return torch.cat([sums, residuals.sum(1, keepdim=True)], 1)
         return sums
 
-    def squared(self) -> DenseBlock:
+    def squared(self) -> "DenseBlock":
         return DenseBlock(self.x.square(), self.implicit_ones)
 
 
@@ -74,7 +72,7 @@ class SparseBlock:
     @classmethod
     def from_scipy(
         cls, csr: Any, intercept: bool, dtype: torch.dtype, device: torch.device
-    ) -> SparseBlock:
+    ) -> "SparseBlock":
         def parts(matrix: Any) -> tuple[Tensor, ...]:
             return (
                 torch.as_tensor(matrix.indices, dtype=torch.int32, device=device),
@@ -105,7 +103,7 @@ class SparseBlock:
         sums = transposed(self._times(self.by_column, residuals).T)
         return sums.index_copy_(1, self.filled_columns, self.filled.backward(residuals))
 
-    def squared(self) -> SparseBlock:
+    def squared(self) -> "SparseBlock":
         return replace(self, filled=self.filled.squared(), squarings=self.squarings + 1)
 
     def _times(self, parts: tuple[Tensor, ...], dense: Tensor) -> Tensor:

@@ -4,8 +4,6 @@ A model holds the loss's curvature only. `inverse` adds the penalty, so one mode
 stretch of a path, and restricts itself to the `free` entries of theta, as L1 needs.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The Newton direction: conjugate gradients on the exact Hessian, guided by a curvature model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """One fit at one C: a starting point, Newton's method, and working sets for L1."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

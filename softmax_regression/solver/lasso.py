@@ -5,8 +5,6 @@ on the entries that are free to move. Those that reach zero on the way are pinne
 rest are solved again. Every round lowers the model, so the result is always a descent.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

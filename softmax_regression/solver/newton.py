@@ -1,7 +1,5 @@
 """Newton's method: a direction and a line search, until the goal is met."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -6,8 +6,6 @@ This is scikit-learn's objective divided by C. theta is classes x width, in floa
 column is the unpenalised intercept, if there is one. Products run in the rows' dtype.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Choosing C: warm-started paths on the folds, side by side, until the score has turned."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace

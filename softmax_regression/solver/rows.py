@@ -4,13 +4,11 @@ X may be an array, a memory-mapped file or a SciPy CSR matrix. Under torchrun ea
 holds its share of the rows, and `Rows.total` adds up the shares.
 """
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -129,7 +127,7 @@ class Rows:
         if self.dtype != torch.float64:
             self._lay_out(torch.float64)
 
-    def only_columns(self, features: Tensor) -> Rows:
+    def only_columns(self, features: Tensor) -> Self:
         """The same rows with some of the features, and the intercept."""
         part, features = copy.copy(self), features.cpu()
         part._columns, part._origin = features, self._origin[features]
@@ -138,7 +136,7 @@ class Rows:
         part._lay_out(torch.float64 if self.dtype == torch.float64 else None)
         return part
 
-    def only_rows(self, positions: np.ndarray) -> Rows:
+    def only_rows(self, positions: np.ndarray) -> Self:
         """Some of the rows, in the same coordinates."""
         part = copy.copy(self)
         index = positions if self._index is None else self._index[positions]

@@ -1,7 +1,5 @@
 """Rows drawn in proportion to their part in the Hessian, and weighted to stand for all rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch

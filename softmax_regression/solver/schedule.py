@@ -5,8 +5,6 @@ fresher one would, build that one. Costs are counted in flops and never timed, s
 exactly and all processes agree.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """When to stop: a small Newton decrement, once the curvature behind it can be believed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

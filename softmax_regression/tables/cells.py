@@ -1,7 +1,5 @@
 """What a cell means: a gap, a number with either decimal mark, or text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from unicodedata import normalize
 

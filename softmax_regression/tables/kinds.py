@@ -1,7 +1,5 @@
 """Deciding what a column of a training table is: numbers, categories, or of no use."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

@@ -1,7 +1,5 @@
 """Where a table starts, and what its columns are called, judged from its first rows."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Matching the names that users type to the names that files hold."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from unicodedata import normalize

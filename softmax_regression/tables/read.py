@@ -1,7 +1,5 @@
 """Opening a table: delimited text, a workbook or Parquet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A training table: labels, weights and typed columns, with a note for all that is left out."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path
 

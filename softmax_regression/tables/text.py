@@ -5,8 +5,6 @@ quotes. So its result is kept only if it accounts for every delimiter; otherwise
 module reads that chunk, and names the line at fault.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

@@ -1,7 +1,5 @@
 """Reading new rows for a trained model: the model, never the file, says what each column is."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any

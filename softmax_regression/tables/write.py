@@ -1,7 +1,5 @@
 """Writing tables a chunk at a time: CSV that is safe to open in a spreadsheet, and Parquet."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
