@@ -13,10 +13,10 @@ from torch import nn
 import plots
 from data import batches, load_data
 from model import SoftmaxRegression
+from softmax_regression.base.errors import run_command
 from softmax_regression.config import Settings, read_settings
 from softmax_regression.dataset import Dataset
 from softmax_regression.epochs import EpochLog
-from softmax_regression.errors import run_command
 from softmax_regression.exact import fit_exactly
 from softmax_regression.results import Training, evaluate
 from softmax_regression.run import start_run

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from .errors import UserError
+from .base.errors import UserError
 from .options import Parser, boolean, choice, converted, nearest, number, option, path
 
 BUILT_IN = ("wine", "gaussians")

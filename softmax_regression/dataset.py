@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from . import limits
+from .base import limits
+from .base.errors import UserError
+from .base.wording import listed, quoted
 from .config import Settings
-from .errors import UserError
 from .features import Categories, Category, Column, Features, Number, Positions, Values, in_order
-from .wording import listed, quoted
 
 FLOAT32_FROM = 2**22  # cells; a smaller matrix stays in float64
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .base.wording import listed, quoted
 from .features import Categories, Category, Positions
 from .inference import Inference
 from .metrics import Z_95, wilson
 from .results import Results
-from .wording import listed, quoted
 
 GIVEAWAY_ROWS = 2_000
 

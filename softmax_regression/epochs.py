@@ -7,13 +7,13 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from .base.arrays import spans
+from .base.errors import UserError
 from .config import Settings
 from .dataset import Dataset
-from .errors import UserError
 from .exact import room_to_improve
 from .progress import progress_bar
 from .results import Training
-from .scoring import spans
 from .tensors import Tensors
 
 COLUMNS = ("epoch", "train_loss", "test_loss", "train_accuracy", "test_accuracy")

@@ -19,10 +19,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from .devices import usable_device
-from .scoring import log_softmax, softmax, spans
-from .solver.fit import Fit, fit
-from .solver.path import make_splits, search
+from .base.arrays import log_softmax, softmax, spans
+from .solver.devices import usable_device
+from .solver.fit import Solution, fit
+from .solver.folds import Fold, stratified_folds
+from .solver.path import search
 from .solver.rows import Rows
 from .solver.stopping import MAX_ITER, TOL, Stopping
 
@@ -123,7 +124,7 @@ class _Softmax(ClassifierMixin, BaseEstimator):
             )
             raise ValueError(f"Input X cannot be fitted: {error}.") from None
 
-    def _keep(self, result: Fit) -> Self:
+    def _keep(self, result: Solution) -> Self:
         weights, intercepts = result.weights, result.intercepts
         if len(weights) == 2:
             weights, intercepts = np.diff(weights, axis=0), np.diff(intercepts)
@@ -230,7 +231,7 @@ class SoftmaxClassifier(_Softmax):
             if len(coef) == 1:
                 coef, intercept = np.r_[-coef, coef] / 2, np.r_[-intercept, intercept] / 2
             if coef.shape == (rows.n_classes, self.n_features_in_):
-                start = rows.parameters(coef, intercept)
+                start = coef, intercept
         stopping = Stopping(self.tol, self.max_iter)
         with self._naming_bad_values(X):
             result = fit(rows, weights, self.C, self.l1_ratio, stopping, start)
@@ -293,12 +294,18 @@ class SoftmaxClassifierCV(_Softmax):
                 if self.random_state is None
                 else check_random_state(self.random_state).randint(2**31 - 1)
             )
-            splits = make_splits(rows, weights, seed)
+            folds = stratified_folds(labels, weights, seed)
         else:
             splitter = check_cv(self.cv, labels, classifier=True)
-            splits = splitter.split(_from_tensor(X), labels, _from_tensor(groups))
+            each = np.ones(len(labels)) if weights is None else weights
+            folds = (
+                Fold(*(np.bincount(part, minlength=len(labels)) * each for part in split))
+                for split in splitter.split(_from_tensor(X), labels, _from_tensor(groups))
+            )
         stopping = Stopping(self.tol, self.max_iter)
         with self._naming_bad_values(X):
-            path, result = search(rows, weights, self.l1_ratio, splits, stopping, Cs)
+            path, result = search(
+                rows, weights, self.l1_ratio, folds, stopping, Cs, every_fold=self.cv is not None
+            )
         self.C_, self.Cs_, self.scores_ = path.C, np.array(path.Cs), -np.array(path.fold_losses).T
         return self._keep(result)

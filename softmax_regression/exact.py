@@ -9,15 +9,16 @@ from torch import nn
 
 from .config import Settings
 from .dataset import Dataset
-from .distributed import current_team
 from .inference import infer
 from .matrices import MappedRows
 from .progress import progress_bar
 from .results import Training, weights_of
 from .solver.fit import fit
-from .solver.path import make_splits, search
+from .solver.folds import stratified_folds
+from .solver.path import search
 from .solver.rows import Rows
 from .solver.stopping import ROUGH, TOL, Stopping
+from .solver.team import current_team
 
 
 def _rows(data: Dataset, settings: Settings) -> Rows:
@@ -44,7 +45,7 @@ def fit_exactly(linear: nn.Linear, data: Dataset, settings: Settings) -> Trainin
             TOL if settings.tol is None else settings.tol, report=lambda _: bar.update()
         )
         if C is None:
-            splits = make_splits(rows, weights, settings.seed)
+            splits = stratified_folds(data.train.y, weights, settings.seed)
 
             def show(C: float) -> None:
                 bar.set_description(f"Cross-validating C = {C:.3g}", refresh=False)
@@ -71,7 +72,7 @@ def fit_exactly(linear: nn.Linear, data: Dataset, settings: Settings) -> Trainin
 def room_to_improve(linear: nn.Linear, data: Dataset, settings: Settings) -> tuple[float, float]:
     """The mean objective at these weights, and after a few Newton steps from a fresh start."""
     rows, weights = _rows(data, settings), data.fitting_weights(settings)
-    start, C = rows.parameters(*weights_of(linear)), settings.fixed_C or math.inf
+    start, C = weights_of(linear), settings.fixed_C or math.inf
     stopping = Stopping(ROUGH, max_iter=5)
     before = fit(rows, weights, C, 0.0, replace(stopping, max_iter=0), start).value
     return before, fit(rows, weights, C, 0.0, stopping).value

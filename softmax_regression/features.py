@@ -9,8 +9,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from . import limits
-from .errors import UserError
+from .base import limits
+from .base.errors import UserError
 
 LONG_LIST = 50  # levels; in a longer list,
 RARE_BELOW = 5  # those with fewer rows than this are pooled

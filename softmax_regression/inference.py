@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import limits
+from .base import limits
 from .dataset import Dataset
 from .solver.curvature import Full
-from .solver.fit import Fit, fit, plain_torch
+from .solver.fit import Solution, fit, plain_torch
 from .solver.newton import SEPARABLE
 from .solver.objective import Objective, Point
 from .solver.rows import Rows
@@ -66,8 +66,8 @@ def _collinear(rows: Rows) -> Tensor:
 
 
 def infer(
-    rows: Rows, rough: Fit, data: Dataset, reference: int, stopping: Stopping
-) -> tuple[Fit, Inference]:
+    rows: Rows, rough: Solution, data: Dataset, reference: int, stopping: Stopping
+) -> tuple[Solution, Inference]:
     """Polish the fit in float64, and invert its Hessian."""
     n_classes, width, n_features = rows.n_classes, rows.width, rows.width - rows.intercept
     weights, result = data.train.weights, rough
@@ -79,7 +79,7 @@ def infer(
         )
     rows.use_float64()
     if rough.problem != SEPARABLE:
-        start = rows.parameters(rough.weights, rough.intercepts)
+        start = rough.weights, rough.intercepts
         result = fit(rows, weights, math.inf, 0.0, replace(stopping, tol=1e-14, max_iter=60), start)
         result.history = rough.history + result.history
 

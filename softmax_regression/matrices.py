@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from .base.arrays import spans
+from .base.errors import UserError
 from .config import Settings
 from .dataset import Part, Source, order_classes
-from .distributed import current_team
-from .errors import UserError
 from .features import Features, Number
 from .npy import open_array, open_matrix, refuse_non_finite
-from .scoring import spans
 from .solver.rows import as_tensor
+from .solver.team import current_team
 
 
 @dataclass

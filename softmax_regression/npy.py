@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .errors import UserError
+from .base.errors import UserError
 
 DTYPES = ("float16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
 

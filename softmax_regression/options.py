@@ -9,7 +9,7 @@ from dataclasses import Field, field, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .errors import UserError
+from .base.errors import UserError
 
 Convert = Callable[[str], Any]
 

@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .base.arrays import log_softmax
+from .base.errors import UserError
+from .base.wording import counted, quoted
 from .cautions import Caution, cautions, matrix_cautions
 from .config import Reading
 from .conformal import prediction_sets, thresholds
-from .errors import UserError
 from .features import Positions
 from .metrics import Tally
 from .npy import open_matrix
 from .options import Parser, boolean, number, option, path
 from .reasons import reasons
 from .saved_model import SavedModel
-from .scoring import log_softmax
 from .tables.cells import GAPS, as_categories, parse_numbers
 from .tables.read import PARQUET, WORKBOOKS
 from .tables.typed import TypedTable
 from .tables.write import probability_columns
-from .wording import counted, quoted
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .distributed import current_team
+from .solver.team import current_team
 
 
 def progress_bar(description: str, unit: str, **options: Any) -> tqdm:

@@ -9,24 +9,24 @@ import numpy as np
 import polars as pl
 from torch import nn
 
+from .base.arrays import log_softmax
+from .base.errors import UserError
 from .coefficients import coefficient_table
 from .config import Settings
 from .conformal import calibration
 from .dataset import Dataset, Part
-from .errors import UserError
 from .inference import Inference, likelihood_statistics
 from .metrics import Tally
 from .report.lettering import Lettering
 from .saved_model import SavedModel
-from .scoring import log_softmax
-from .solver.path import Path
+from .solver.path import SearchPath
 
 
 @dataclass
 class Training:
     history: dict[str, list[Any]]
     C: float
-    path: Path | None = None
+    path: SearchPath | None = None
     inference: Inference | None = None
     problem: str | None = None  # why it has not converged
     interrupted: bool = False

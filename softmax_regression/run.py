@@ -13,18 +13,18 @@ import torch
 import yaml
 from matplotlib.figure import Figure
 
+from .base.arrays import softmax
+from .base.errors import UserError
+from .base.files import run_folder, write_text
 from .config import Settings
 from .dataset import Dataset
-from .devices import usable_device
 from .diagnoses import diagnose
-from .distributed import current_team, joined
-from .errors import UserError
-from .files import run_folder, write_text
 from .report import figures, style
 from .report.page import render_page
 from .results import Results, Scores
 from .saved_model import SavedModel
-from .scoring import softmax
+from .solver.devices import usable_device
+from .solver.team import current_team, joined
 from .summary import data_lines, fit_lines, solver_line
 from .tables.write import probability_columns, write_table
 

@@ -11,12 +11,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from .base.arrays import softmax, spans
+from .base.errors import UserError
+from .base.files import whole
 from .cautions import cautions
-from .errors import UserError
 from .features import Features, Values
-from .files import whole
 from .npy import refuse_non_finite
-from .scoring import softmax, spans
 from .tables.typed import from_frame, names_by_position
 
 FILE_NAME = "model.safetensors"

@@ -5,11 +5,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from .base.wording import counted, listed, quoted
 from .config import Settings
 from .dataset import Dataset
 from .features import Category, Number, gaps
 from .results import Results
-from .wording import counted, listed, quoted
 
 
 def solver_line(settings: Settings) -> str:

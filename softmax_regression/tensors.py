@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import limits
+from .base import limits
+from .base.arrays import spans
+from .base.errors import UserError
 from .config import Settings
 from .dataset import Dataset, Part
-from .errors import UserError
-from .scoring import spans
 from .solver.objective import penalty_strengths
 
 HELD_CELLS = 2**27  # a larger matrix, sparse or mapped, is converted a batch at a time

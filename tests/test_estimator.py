@@ -16,8 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from softmax_regression import SoftmaxClassifier, SoftmaxClassifierCV
-from softmax_regression.solver.path import make_splits
-from softmax_regression.solver.rows import Rows
+from softmax_regression.solver import stratified_folds
 
 
 def exact(C=1.0, **options):
@@ -174,12 +173,10 @@ def test_cv_with_a_class_of_one_row_separable_classes_and_two_rows():
 
 def test_folds_are_stratified_and_large_data_gets_one():
     y = np.repeat([0, 1, 2], [50, 10, 5])
-    splits = make_splits(Rows(np.zeros((65, 1)), y, 3), None, seed=1)
-    assert [np.bincount(y[held]).tolist() for _, held in splits] == [[10, 2, 1]] * 5
-    assert all(sorted([*train, *held]) == list(range(65)) for train, held in splits)
-    assert (
-        len(make_splits(Rows(np.zeros((60_000, 1)), np.arange(60_000) % 3, 3), None, seed=1)) == 1
-    )
+    folds = list(stratified_folds(y, None, seed=1))
+    assert [np.bincount(y, held).tolist() for _, held in folds] == [[10, 2, 1]] * 5
+    assert all((train + held == 1).all() for train, held in folds)
+    assert len(SoftmaxClassifierCV().fit(*softmax_data(60_000, 2, 3)).scores_) == 1
 
 
 def test_a_missing_device_is_a_clear_error():
@@ -197,3 +194,17 @@ def test_a_class_without_weight_is_never_predicted(model):
     without = SoftmaxClassifier(C=C, l1_ratio=model.l1_ratio).fit(X[y != 3], y[y != 3])
     assert p[:, 3].max() < 1e-6
     np.testing.assert_allclose(p[:, :3], without.predict_proba(X), atol=2e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "model", [SoftmaxClassifier(), SoftmaxClassifier(l1_ratio=1, C=0.05), SoftmaxClassifierCV()]
+)
+def test_the_estimators_on_a_gpu(model, form):
+    X, y = softmax_data(8000, 300, 5)
+    on_cpu, on_gpu = (
+        model.set_params(device=device).fit(form(X), y).predict_proba(X)
+        for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=2e-3)

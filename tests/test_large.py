@@ -10,13 +10,12 @@ import pandas as pd
 import pytest
 import torch
 from conftest import ROOT, softmax_data
-from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from softmax_regression import SoftmaxClassifier, SoftmaxClassifierCV, load
-from softmax_regression.errors import UserError
+from softmax_regression import load
+from softmax_regression.base.errors import UserError
 
 MATRIX = ["--data", "X.npy", "--labels", "y.npy"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -138,20 +137,6 @@ def test_a_process_that_dies_ends_the_job(tmp_path):
         )
     assert other.returncode == 9 and survivor.returncode != 0
     assert not list(tmp_path.glob("outputs/*"))
-
-
-@needs_gpu
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(
-    "model", [SoftmaxClassifier(), SoftmaxClassifier(l1_ratio=1, C=0.05), SoftmaxClassifierCV()]
-)
-def test_the_estimators_on_a_gpu(model, form):
-    X, y = softmax_data(8000, 300, 5)
-    on_cpu, on_gpu = (
-        model.set_params(device=device).fit(form(X), y).predict_proba(X)
-        for device in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=2e-3)
 
 
 @needs_gpu

@@ -11,8 +11,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from softmax_regression import load
+from softmax_regression.base.errors import UserError
 from softmax_regression.conformal import calibration, prediction_sets, thresholds
-from softmax_regression.errors import UserError
 from softmax_regression.tables import text
 from softmax_regression.tables.write import write_table
 

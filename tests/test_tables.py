@@ -10,9 +10,10 @@ from conftest import ROOT, mixed_frame
 from hypothesis import given
 from hypothesis import strategies as st
 
-from softmax_regression import limits, load
+from softmax_regression import load
+from softmax_regression.base import limits
+from softmax_regression.base.errors import UserError
 from softmax_regression.config import Reading, read_settings
-from softmax_regression.errors import UserError
 from softmax_regression.features import Categories
 from softmax_regression.tables import text as text_module
 from softmax_regression.tables.cells import as_categories

@@ -19,10 +19,10 @@ from sklearn.preprocessing import StandardScaler
 import plots
 from model import SoftmaxRegression
 from softmax_regression import load
+from softmax_regression.base.errors import UserError
+from softmax_regression.base.files import run_folder, whole
 from softmax_regression.config import read_settings
 from softmax_regression.epochs import EpochLog
-from softmax_regression.errors import UserError
-from softmax_regression.files import run_folder, whole
 
 
 def wine_split():

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.arrays import spans
+from ..base.wording import counted
 from ..features import Number
 from ..results import Results
-from ..scoring import spans
-from ..wording import counted
 
 MOST_POINTS = 3_000
 FAITHFUL = 0.85  # the share of points whose region must be their prediction

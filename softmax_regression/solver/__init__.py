@@ -1,1 +1,36 @@
-"""The exact solver: row blocks in, a result record out. The method is in docs/solver.md."""
+"""The exact solver: row blocks in, a result record out. The method is in docs/solver.md.
+
+These names are all that other packages use. The solver, and `base` below it, also run on
+Python 3.12.
+"""
+
+from .devices import usable_device
+from .fit import Solution, fit
+from .folds import FOLDS, Fold, stratified_folds
+from .newton import SEPARABLE
+from .objective import penalty_strengths
+from .path import SearchPath, search
+from .rows import Rows, as_tensor
+from .stopping import ROUGH, TOL, Stopping
+from .team import Team, current_team, joined
+
+__all__ = [
+    "FOLDS",
+    "ROUGH",
+    "SEPARABLE",
+    "TOL",
+    "Fold",
+    "Rows",
+    "SearchPath",
+    "Solution",
+    "Stopping",
+    "Team",
+    "as_tensor",
+    "current_team",
+    "fit",
+    "joined",
+    "penalty_strengths",
+    "search",
+    "stratified_folds",
+    "usable_device",
+]

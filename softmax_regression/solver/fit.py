@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .lasso import cheapest_equivalent
-from .newton import Result, minimize
+from .newton import Descent, minimize
 from .objective import Objective
 from .rows import Rows
 from .schedule import Schedule
@@ -20,7 +20,7 @@ SUBSAMPLE_FROM = 2e8  # flops in a pass
 
 
 @dataclass
-class Fit:
+class Solution:
     weights: np.ndarray  # classes x features
     intercepts: np.ndarray
     value: float  # the objective, over C and the rows' total weight
@@ -41,23 +41,25 @@ def fit(
     C: float,
     l1_ratio: float,
     stopping: Stopping,
-    start: Tensor | None = None,
-) -> Fit:
-    """Minimise C * sum(weights * cross_entropy) + penalty."""
+    start: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Solution:
+    """Minimise C * sum(weights * cross_entropy) + penalty. `start` is (weights, intercepts)."""
     with plain_torch(rows):
         if stopping.tol < 1e-7:
             rows.use_float64()
         objective, schedule = Objective(rows, weights, C, l1_ratio), Schedule()
         if start is None:
-            start = _first_guess(objective, schedule)
+            theta = _first_guess(objective, schedule)
         else:
-            start = cheapest_equivalent(objective, start)
-        result = solve(objective, start, schedule, stopping)
+            theta = cheapest_equivalent(objective, rows.parameters(*start))
+        result = solve(objective, theta, schedule, stopping)
         total = rows.count if weights is None else weights.sum()
         history = [loss / total for loss in result.history]
         coefficients, intercepts = rows.coefficients(result.point.theta)
         value = result.point.value / total
-        return Fit(coefficients, intercepts - intercepts.mean(), value, history, result.problem)
+        return Solution(
+            coefficients, intercepts - intercepts.mean(), value, history, result.problem
+        )
 
 
 def _first_guess(objective: Objective, schedule: Schedule) -> Tensor:
@@ -86,13 +88,13 @@ def _first_guess(objective: Objective, schedule: Schedule) -> Tensor:
     return result.point.theta
 
 
-def solve(objective: Objective, start: Tensor, schedule: Schedule, stopping: Stopping) -> Result:
+def solve(objective: Objective, start: Tensor, schedule: Schedule, stopping: Stopping) -> Descent:
     """`minimize`, but with L1 on wide data it works on the features that matter."""
     rows = objective.rows
     if not objective.l1 or rows.width < WORKING_SETS_FROM:
         return minimize(objective, start, schedule, stopping)
     n_features = rows.width - rows.intercept
-    result, solved = Result(objective.at(start)), None
+    result, solved = Descent(objective.at(start)), None
     while True:
         point, left = result.point, stopping.max_iter - len(result.history)
         in_use = point.theta[:, :n_features].any(0)
@@ -103,7 +105,7 @@ def solve(objective: Objective, start: Tensor, schedule: Schedule, stopping: Sto
         size = min(int(wanted.sum()) + 32, 2 * int(in_use.sum()) + 64)
         if size > 0.6 * n_features:
             last = minimize(objective, point, schedule, replace(stopping, max_iter=left))
-            return Result(last.point, result.history + last.history, last.problem)
+            return Descent(last.point, result.history + last.history, last.problem)
         features = urge.topk(size).indices.sort().values
         columns = torch.cat([features, features.new_full((int(rows.intercept),), n_features)])
         # While features wait outside the set, a precise answer within it would be wasted.
@@ -119,5 +121,5 @@ def solve(objective: Objective, start: Tensor, schedule: Schedule, stopping: Sto
         if part.rows.dtype == torch.float64 and not part.rows.small:
             rows.use_float64()
             schedule.forget()
-        result = Result(objective.at(theta), result.history + inner.history, inner.problem)
+        result = Descent(objective.at(theta), result.history + inner.history, inner.problem)
         solved = features if complete or inner.problem else None

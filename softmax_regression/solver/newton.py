@@ -18,7 +18,7 @@ SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
 
 
 @dataclass
-class Result:
+class Descent:
     point: Point
     history: list[float] = field(default_factory=list)  # the summed loss after each iteration
     problem: str | None = None  # why this is not the optimum, if it is not
@@ -112,8 +112,8 @@ def _step(
 
 def minimize(
     objective: Objective, start: Tensor | Point, schedule: Schedule, stopping: Stopping
-) -> Result:
-    result = Result(start if isinstance(start, Point) else objective.at(start))
+) -> Descent:
+    result = Descent(start if isinstance(start, Point) else objective.at(start))
     separable_below = _separable_below(objective)
     goal, decrease, overshot = Goal(objective, stopping.tol), 0.0, False
     while len(result.history) < stopping.max_iter:

@@ -10,24 +10,22 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .curvature import Diagonal
-from .fit import Fit, fit, plain_torch, solve
+from .fit import Solution, fit, plain_torch, solve
+from .folds import Fold
 from .lasso import cheapest_equivalent
-from .newton import Result
+from .newton import Descent
 from .objective import Objective, penalty_strengths
 from .rows import Rows
 from .schedule import Schedule
 from .stopping import Stopping
 
-Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and the validation rows
-
-FOLDS = 5
 ONE_SPLIT_FROM = 50_000  # rows; a fifth of that will do where a pass is
 COSTLY_PASS = 2e9  # flops
 FOLD_TOL = 5e-4  # a fold's fit only has to rank the values of C
 
 
 @dataclass
-class Path:
+class SearchPath:
     Cs: list[float] = field(default_factory=list)  # those tried, ascending
     losses: list[float] = field(default_factory=list)  # the mean validation log loss
     errors: list[float] = field(default_factory=list)  # its standard error
@@ -52,7 +50,7 @@ class Track:
         self.rows, self.weights, self.l1_ratio, self.schedule = rows, weights, l1_ratio, schedule
         self.visited: list[tuple[float, Tensor]] = []
 
-    def move_to(self, C: float, stopping: Stopping) -> Result:
+    def move_to(self, C: float, stopping: Stopping) -> Descent:
         objective = Objective(self.rows, self.weights, C, self.l1_ratio)
         result = solve(objective, self._predict(objective), self.schedule, stopping)
         self.visited = [*self.visited[-1:], (C, result.point.theta)]
@@ -68,20 +66,6 @@ class Track:
             return theta
         theta.masked_fill_((theta * last <= 0) & ~objective.unpenalised, 0)
         return cheapest_equivalent(objective, theta)
-
-
-def make_splits(rows: Rows, weights: np.ndarray | None, seed: int | None) -> list[Split]:
-    """Deal each class's rows round the folds. Large data keeps one of the folds."""
-    labels = rows.all_labels
-    order = np.random.default_rng(seed).permutation(len(labels))
-    if weights is not None:
-        order = order[weights[order] > 0]
-    order = order[np.argsort(labels[order], kind="stable")]
-    folds = np.full(len(labels), -1)
-    folds[order] = np.arange(len(order)) % FOLDS
-    large = len(order) >= ONE_SPLIT_FROM / (5 if rows.pass_flops > COSTLY_PASS else 1)
-    used = 1 if large else min(FOLDS, len(order))
-    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(used)]
 
 
 def _survey(rows: Rows, weights: np.ndarray | None, l1_ratio: float) -> tuple[np.ndarray, float]:
@@ -108,7 +92,7 @@ def _survey(rows: Rows, weights: np.ndarray | None, l1_ratio: float) -> tuple[np
     return grid, l2 / typical + l1 / typical**0.5
 
 
-def _can_skip(path: Path, C: float, in_play: float) -> bool:
+def _can_skip(path: SearchPath, C: float, in_play: float) -> bool:
     """Whole decades will do while the penalty outweighs the data and the loss is not levelling."""
     if not path.Cs or min(3 * in_play, 5 * path.Cs[-1]) < C:
         return False
@@ -116,7 +100,7 @@ def _can_skip(path: Path, C: float, in_play: float) -> bool:
     return not len(falls) or bool(falls[-1] >= max(falls.max() / 3, 0))
 
 
-def _finished(path: Path, in_play: float) -> bool:
+def _finished(path: SearchPath, in_play: float) -> bool:
     """Whether the loss has clearly turned, or has stopped moving."""
     losses, best = path.losses, path.best
     if len(losses) < 3 or path.Cs[-1] < in_play:
@@ -130,41 +114,41 @@ def _finished(path: Path, in_play: float) -> bool:
     return bool(flat or (rising and decades_past > 1.4))
 
 
-def _fold_weights(
-    rows: Rows, weights: np.ndarray | None, splits: Iterable[Split]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """A fold is a pair of row weights, so that all folds share one copy of the rows."""
-    folds = []
-    for split in splits:
-        train, held = (
-            np.bincount(part, minlength=rows.count) * (1.0 if weights is None else weights)
-            for part in split
-        )
+def _usable(rows: Rows, folds: Iterable[Fold], every_fold: bool) -> list[Fold]:
+    """The folds that can rank C. Of large data, the first will do."""
+    large = rows.count >= ONE_SPLIT_FROM / (5 if rows.pass_flops > COSTLY_PASS else 1)
+    usable = []
+    for train, held in folds:
         # A class that the fold never saw has an infinite loss at every C, and so no say.
         seen = np.bincount(rows.all_labels, train, rows.n_classes) > 0
-        held *= seen[rows.all_labels]
+        held = held * seen[rows.all_labels]
         if seen.sum() > 1 and held.any():
-            folds.append((train, held))
-    return folds
+            usable.append(Fold(train, held))
+            if large and not every_fold:
+                break
+    return usable
 
 
 def search(
     rows: Rows,
     weights: np.ndarray | None,
     l1_ratio: float,
-    splits: Iterable[Split],
+    folds: Iterable[Fold],
     stopping: Stopping,
     Cs: ArrayLike | None = None,
     announce: Callable[[float], None] | None = None,
-) -> tuple[Path, Fit]:
+    every_fold: bool = False,
+) -> tuple[SearchPath, Solution]:
     """Find the C with the lowest validation log loss, and refit on all rows with it."""
-    path, start = Path(), None
+    path, start = SearchPath(), None
     with plain_torch(rows):
         grid, in_play = _survey(rows, weights, l1_ratio)
         grid = grid if Cs is None else np.unique(Cs)
-        folds = _fold_weights(rows, weights, splits)
+        folds = _usable(rows, folds, every_fold)
         if not folds:  # too few rows to validate anything: take the C nearest the usual 1
-            path = Path([float(grid[np.abs(np.log(grid)).argmin()])], [math.nan], [math.nan], [[]])
+            path = SearchPath(
+                [float(grid[np.abs(np.log(grid)).argmin()])], [math.nan], [math.nan], [[]]
+            )
         schedule = Schedule()  # the folds' Hessians are alike, so one model serves them all
         tracks = [Track(rows, train, l1_ratio, schedule) for train, _ in folds]
         judges = [
@@ -194,7 +178,7 @@ def search(
             if l1_ratio:
                 path.sizes.append(np.abs(rows.coefficients(thetas[0])[0]).max(0))
             if path.C == C:
-                start = thetas[0]
+                start = rows.coefficients(thetas[0])
             if _finished(path, in_play):
                 break
         schedule.forget()

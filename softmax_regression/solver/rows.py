@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..distributed import ALONE, Team
 from .blocks import Block, DenseBlock, SparseBlock
+from .team import ALONE, Team
 
 BLOCK_ENTRIES = 2**21  # a block and its logits stay in the processor's cache
 LARGE_BLOCK_ENTRIES = 2**25  # a GPU, and sparse products, do better with few large blocks

@@ -6,7 +6,7 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from ..errors import UserError
+from ..base.errors import UserError
 from ..features import Categories
 
 GAPS = ["", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"]

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from .. import limits
-from ..errors import UserError
+from ..base import limits
+from ..base.errors import UserError
 from .names import Names, loose, tidy
 
 HEAD_ROWS = 60

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from unicodedata import normalize
 
-from ..errors import UserError
+from ..base.errors import UserError
+from ..base.wording import quoted
 from ..options import nearest
-from ..wording import quoted
 
 
 def tidy(name: str) -> str:

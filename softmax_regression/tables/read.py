@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from ..base.errors import UserError
+from ..base.wording import quoted
 from ..config import Reading
-from ..errors import UserError
-from ..wording import quoted
 from . import text
 from .layout import HEAD_ROWS, Head, filled, find_header, lay_out
 from .names import Names

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ..base.errors import UserError
+from ..base.wording import counted, listed, quoted
 from ..config import Settings
 from ..dataset import Source, order_classes
-from ..errors import UserError
 from ..features import Categories, Features, Positions, Values, gaps
-from ..wording import counted, listed, quoted
 from .cells import GAPS, as_categories, as_numbers, decimal_mark, refuse_cell
 from .kinds import type_column
 from .names import Names, tidy

@@ -16,8 +16,8 @@ from typing import Any, TextIO
 
 import polars as pl
 
+from ..base.errors import UserError
 from ..config import Reading
-from ..errors import UserError
 from .layout import HEAD_ROWS, Head, Layout, evenness, filled, find_header, lay_out
 
 CHUNK_CHARACTERS = 2**22

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ..base.errors import UserError
 from ..config import Reading
-from ..errors import UserError
 from ..features import Features, Number, Values
 from .cells import FEW_ROWS, as_categories, as_numbers, decimal_mark
 from .names import Names

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from ..files import whole
+from ..base.files import whole
 from .read import PARQUET
 
 _FORMULA = r"^[=+\-@\t\r]"

@@ -2,7 +2,7 @@
 
 import torch
 
-from .errors import UserError
+from ..base.errors import UserError
 
 
 def usable_device(name: str | torch.device) -> torch.device:

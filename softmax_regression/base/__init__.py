@@ -1,0 +1,1 @@
+"""What every layer may use: errors, limits, whole-or-nothing files, wording and row blocks."""
