@@ -7,19 +7,21 @@ from matplotlib.ticker import MaxNLocator
 
 from softmax_regression.report import style
 from softmax_regression.report.plane import plane_of
-from softmax_regression.results import Results
+from softmax_regression.report.view import View
 
 
-def loss(results: Results) -> Figure:
+def loss(run: View) -> Figure:
     """Cross-entropy after each epoch, or after each of Newton's iterations."""
-    history = results.training.history
+    history = run.history
     figure, axes = style.figure()
     marker = "o" if len(history["epoch"]) <= 30 else ""
     axes.plot(history["epoch"], history["train_loss"], marker=marker, label="Training rows")
-    if results.test and "test_loss" in history:
+    if history.get("test_loss", [None])[0] is not None:
         axes.plot(history["epoch"], history["test_loss"], "--", marker=marker, label="Test rows")
-    step = "Newton iteration" if results.settings.solver == "newton" else "Epoch"
-    title = "Loss in the refit at the chosen C" if results.training.path else "Loss during training"
+    step = "Newton iteration" if run.results.settings.solver == "newton" else "Epoch"
+    title = (
+        "Loss in the refit at the chosen C" if run.results.training.path else "Loss during training"
+    )
     axes.set(title=title, xlabel=step, ylabel="Mean cross-entropy")
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -27,15 +29,15 @@ def loss(results: Results) -> Figure:
     return figure
 
 
-def predictions(results: Results) -> Figure:
+def predictions(run: View) -> Figure:
     """Each row's true and predicted class, with the rows sorted by their true class."""
-    scores = results.shown
+    scores = run.scores
     order = np.argsort(scores.true, kind="stable")
     order = order[:: 1 + len(order) // 20_000]  # more points would add nothing to see
     true, predicted, x = scores.true[order], scores.predicted[order], np.arange(len(order))
     wrong = true != predicted
 
-    figure, axes = style.figure(height=style.height_for(results.labels))
+    figure, axes = style.figure(height=style.height_for(run.labels))
     size, height = np.clip(3000 / len(x), 6, 60), predicted.astype(float)
     if len(x) <= 200:
         axes.scatter(x, true, 2 * size, facecolors="none", edgecolors=style.GREY, label="True")
@@ -48,17 +50,17 @@ def predictions(results: Results) -> Figure:
     axes.scatter(
         x[wrong], height[wrong], 1.3 * size, style.MISTAKE, marker="X", lw=0, label="Mistake"
     )
-    style.name_ticks(axes.yaxis, results.labels)
+    style.name_ticks(axes.yaxis, run.labels)
     axes.set(xlabel=f"{scores.name.capitalize()} rows, sorted by true class", ylabel="Class")
     axes.set(title=f"True and predicted class: {scores.accuracy:.1%} right", xticks=[])
-    axes.set_ylim(-0.6, len(results.labels) - 0.4)
+    axes.set_ylim(-0.6, len(run.labels) - 0.4)
     figure.legend(loc="outside lower center", ncols=3, markerscale=np.sqrt(60 / size))
     return figure
 
 
-def confusion(results: Results) -> Figure:
+def confusion(run: View) -> Figure:
     """How often each true class (a row) is predicted as each class (a column)."""
-    scores = results.shown
+    scores = run.scores
     counts, title = scores.confusion(), f"Confusion matrix of the {scores.name} rows"
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     shown = np.arange(len(counts))
@@ -67,7 +69,7 @@ def confusion(results: Results) -> Figure:
         shown = np.sort(np.argsort(-mistakes)[:40])
         title += "\n(the 40 classes with the most mistakes)"
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
-    labels = [results.labels[k] for k in shown]
+    labels = [run.labels[k] for k in shown]
 
     side = style.height_for(labels)
     figure, axes = style.figure(width=side + 1.6, height=side + 0.4)
@@ -85,9 +87,9 @@ def confusion(results: Results) -> Figure:
     return figure
 
 
-def boundary(results: Results) -> Figure:
+def boundary(run: View) -> Figure:
     """The region that the model gives to each class, with the rows on top."""
-    plane = plane_of(results)  # the two features, or a 2-D view where there are more
+    plane = plane_of(run)  # the two features, or a 2-D view where there are more
     low, high = plane.limits()
     xs, ys = np.meshgrid(*np.linspace(low, high, 400).T)
     regions = plane.predict(np.column_stack([xs.ravel(), ys.ravel()])).reshape(xs.shape)
@@ -100,5 +102,5 @@ def boundary(results: Results) -> Figure:
     axes.set(xlabel=plane.names[0], ylabel=plane.names[1], xlim=extent[:2], ylim=extent[2:])
     style.scatter_classes(axes, plane.points, plane.true, plane.labels)
     axes.set_title(plane.caption, size=10)
-    figure.suptitle(f"Decision regions, with the {results.shown.name} rows")
+    figure.suptitle(f"Decision regions, with the {run.scores.name} rows")
     return figure

@@ -7,9 +7,10 @@ python predict.py outputs/customers-001 new.csv --coverage 0.9 --explain
 
 import sys
 
-from softmax_regression.base.errors import run_command
-from softmax_regression.prediction import Scorer, read_request
-from softmax_regression.saved_model import load
+from softmax_regression import load
+from softmax_regression.cli.command import run_command
+from softmax_regression.cli.request import read_request
+from softmax_regression.cli.scoring import Scorer
 from softmax_regression.tables.write import write_csv, write_table
 
 

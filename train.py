@@ -13,41 +13,64 @@ from torch import nn
 import plots
 from data import batches, load_data
 from model import SoftmaxRegression
-from softmax_regression.base.errors import run_command
-from softmax_regression.config import Settings, read_settings
-from softmax_regression.dataset import Dataset
-from softmax_regression.epochs import EpochLog
-from softmax_regression.exact import fit_exactly
-from softmax_regression.results import Training, evaluate
-from softmax_regression.run import start_run
-from softmax_regression.tensors import training_tensors
+from softmax_regression.cli.command import run_command
+from softmax_regression.cli.config import read_settings
+from softmax_regression.cli.session import start_run
+from softmax_regression.settings import Settings
+from softmax_regression.training.dataset import Dataset
+from softmax_regression.training.epochs import EpochLog, Score
+from softmax_regression.training.exact import fit_exactly
+from softmax_regression.training.network import require_one_layer
+from softmax_regression.training.record import Training
+from softmax_regression.training.tensors import Tensors, as_tensors, ridge_for
 
 RECIPES = Path(__file__).parent / "configs"
 
 
-def gradient_descent(model: SoftmaxRegression, data: Dataset, settings: Settings) -> Training:
+@torch.no_grad()
+def evaluate(model: nn.Module, rows: Tensors) -> Score:
+    """The mean loss and the accuracy. Unless the data has row weights, every weight is 1."""
+    model.eval()
+    loss = right = 0.0
+    for x, y, weights in rows.chunks():
+        logits = model(x)
+        loss += (nn.functional.cross_entropy(logits, y, reduction="none") * weights).sum().item()
+        right += weights[logits.argmax(dim=1) == y].sum().item()
+    return Score(loss / len(rows), right / len(rows))
+
+
+def gradient_descent(model: nn.Module, data: Dataset, settings: Settings) -> Training:
     """Adam or SGD on the mean cross-entropy, plus a ridge penalty if C is set."""
-    rows, ridge = training_tensors(data, settings)
-    criterion = nn.CrossEntropyLoss(reduction="none")
+    train, test = as_tensors(data, settings)
+    ridge = ridge_for(settings.fixed_C, data.train)
+    criterion = nn.CrossEntropyLoss()
     method = torch.optim.Adam if settings.solver == "adam" else torch.optim.SGD
     optimizer = method(model.parameters(), lr=settings.lr)
 
-    with EpochLog(model.linear, rows, data, settings) as log:  # keeps the finished epochs on Ctrl-C
+    with EpochLog(model) as log:  # Ctrl-C keeps the finished epochs
         for epoch in range(1, settings.epochs + 1):
-            for x, y, row_weights in batches(rows, settings.batch_size):
+            model.train()
+            for x, y in batches(train, settings.batch_size):
                 logits = model(x)
-                loss = (criterion(logits, y) * row_weights).mean()
-                if ridge:
-                    loss = loss + ridge / 2 * model.linear.weight.square().sum()
+                loss = criterion(logits, y)
+                if ridge:  # on the weight matrices, not the biases
+                    loss += (
+                        ridge / 2 * sum(w.square().sum() for w in model.parameters() if w.ndim > 1)
+                    )
 
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
 
-            weights_moved = log.record(epoch)
-            if settings.tol is not None and weights_moved < settings.tol:
+            on_train = evaluate(model, train)
+            on_test = evaluate(model, test) if test else None
+            log.record(epoch, on_train, on_test)
+            if epoch % settings.log_every == 0 or epoch == settings.epochs:
+                tested = f"  test loss {on_test.loss:.4f}" if on_test else ""
+                print(f"epoch {epoch:3}  train loss {on_train.loss:.4f}{tested}", flush=True)
+            if settings.tol is not None and log.moved < settings.tol:
                 break
-    return log.training()
+    return log.training(data, settings)
 
 
 def main() -> int:
@@ -60,14 +83,12 @@ def main() -> int:
         model = SoftmaxRegression(len(data.features.names), len(data.classes), settings.bias)
         model.to(settings.device)
         if settings.solver == "newton":
-            training = fit_exactly(model.linear, data, settings)
+            require_one_layer(model, data)
+            training = fit_exactly(data, settings, run.progress)
         else:
             training = gradient_descent(model, data, settings)
 
-        if run.writes:  # under torchrun, only the first process does
-            results = evaluate(model.linear, data, training, settings)
-            run.save(results)
-            run.report(results, [plots.loss, plots.predictions, plots.confusion, plots.boundary])
+        run.finish(data, training, [plots.loss, plots.predictions, plots.confusion, plots.boundary])
     return 130 if training.interrupted else 0
 
 

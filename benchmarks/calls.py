@@ -15,17 +15,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import statsmodels.api as sm
-import torch
 from harness import capped, header, ratio, row, seconds, timed
 from sklearn.linear_model import LogisticRegression
 from workloads import correlated, load, mixed_table
 
 import softmax_regression
 from softmax_regression import SoftmaxClassifier
-from softmax_regression.config import Settings
-from softmax_regression.dataset import Dataset, Source
-from softmax_regression.exact import fit_exactly
 
 HERE = Path(__file__).parent.resolve()
 
@@ -74,16 +71,11 @@ def predicting() -> None:
         )
 
     X, y = correlated(100_000, 20, 5)
-    settings = Settings(solver="newton", C=np.inf)
+    table = pl.DataFrame(X).with_columns(label=y)
 
     def with_errors() -> None:
-        source, every = (
-            Source.from_arrays(X, y, list(map(str, range(20))), list("ABCDE")),
-            np.arange(len(y)),
-        )
-        features = source.fit_features(every, settings)
-        data = Dataset(source, features, source.part(every, features), None)
-        if fit_exactly(torch.nn.Linear(20, 5), data, settings).inference.std_errors is None:
+        run = softmax_regression.fit(table, "label", C=np.inf, test_size=0)
+        if "std_error" not in run.coefficients.columns:
             raise SystemExit("no standard errors")
 
     theirs = partial(lambda: sm.MNLogit(y, sm.add_constant(X)).fit(disp=False).bse)

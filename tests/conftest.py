@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from sklearn.datasets import load_wine
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
 
 import predict as predict_script
 import train as train_script
@@ -74,6 +77,14 @@ def softmax_data(n, d, k, seed=0, signal=1.0):
     y = (X @ rng.standard_normal((d, k)) * signal * 2 / d**0.5 + rng.gumbel(size=(n, k))).argmax(1)
     y[:k] = np.arange(k)
     return X, y
+
+
+def wine_split():
+    X, X_test, y, y_test = train_test_split(
+        *load_wine(return_X_y=True), test_size=0.3, random_state=42
+    )
+    scaler = StandardScaler().fit(X)
+    return scaler.transform(X), scaler.transform(X_test), y, y_test
 
 
 def mixed_frame(n=300, seed=0):

@@ -13,7 +13,7 @@ from matplotlib import font_manager
 from sklearn.datasets import load_iris
 from statsmodels.stats.proportion import proportion_confint
 
-from softmax_regression.metrics import wilson
+from softmax_regression.base.tally import wilson
 from softmax_regression.report.lettering import Lettering
 
 UNPENALISED = ("--C", "inf", "--test_size", 0)

@@ -49,7 +49,7 @@ def test_adam_on_a_matrix_that_is_read_a_batch_at_a_time(train, tmp_path, monkey
     save(tmp_path, *softmax_data(600, 5, 3))
     flags = [*MATRIX, "--epochs", 3, "--batch_size", 50]
     held = load(train(*flags).folder).weight
-    monkeypatch.setattr("softmax_regression.tensors.HELD_CELLS", 0)
+    monkeypatch.setattr("softmax_regression.training.tensors.HELD_CELLS", 0)
     np.testing.assert_array_equal(load(train(*flags).folder).weight, held)
 
 
@@ -111,6 +111,7 @@ def test_two_processes_give_the_single_process_result(train, tmp_path, flags):
 
 def test_adam_under_torchrun_is_an_error(train, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "0")
     with pytest.raises(UserError, match="Under torchrun, use --solver newton"):
         train()
 

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from softmax_regression import load
 from softmax_regression.base.errors import UserError
-from softmax_regression.conformal import calibration, prediction_sets, thresholds
+from softmax_regression.saved.conformal import calibration, prediction_sets, thresholds
 from softmax_regression.tables import text
 from softmax_regression.tables.write import write_table
 
@@ -182,11 +182,18 @@ def test_a_model_saved_in_format_1_still_predicts(predict):
     )
 
 
-def test_predicting_imports_neither_torch_nor_scikit_learn():
-    code = "import sys, predict; from softmax_regression import load; print(*sys.modules)"
-    modules = subprocess.run(
-        [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
-    ).stdout.split()
+def test_predicting_imports_neither_torch_nor_scikit_learn(tmp_path):
+    code = """
+import sys, polars, predict
+from softmax_regression import load
+predict.main()
+load(sys.argv[1]).predict(polars.read_csv(sys.argv[2]))
+print(*sys.modules)
+"""
+    files = ["tests/format-1", "examples/new_customers.csv", "--out", tmp_path / "out.csv"]
+    command = [sys.executable, "-c", code, *files, "--explain", "--coverage", "0.9"]
+    modules = subprocess.check_output(command, cwd=ROOT, text=True).split()
+    assert len(pd.read_csv(tmp_path / "out.csv").why) == 6
     assert "polars" in modules and not {"torch", "sklearn", "scipy", "matplotlib"} & set(modules)
 
 

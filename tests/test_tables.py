@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from softmax_regression import load
 from softmax_regression.base import limits
 from softmax_regression.base.errors import UserError
-from softmax_regression.config import Reading, read_settings
-from softmax_regression.features import Categories
+from softmax_regression.cli.config import read_settings
+from softmax_regression.datasets.read import read_source
 from softmax_regression.tables import text as text_module
 from softmax_regression.tables.cells import as_categories
+from softmax_regression.tables.columns import Coded
+from softmax_regression.tables.options import Reading
 from softmax_regression.tables.read import open_table
-from softmax_regression.tables.source import read_table
 
 CLEAN = "size,colour,kind\n1.5,red,a\n1234.25,blue,b\n-3,red,a\n0.5,green,b\n"
 
@@ -30,17 +31,21 @@ def read(tmp_path):
             (tmp_path / name).write_bytes(
                 content if isinstance(content, bytes) else content.encode()
             )
-        return read_table(
+        return read_source(
             read_settings(ROOT, argv=["--data", str(tmp_path / name), "--target", target, *flags])
         )
 
     return run
 
 
+def used(source):
+    return {name: own.values for name, own in source.columns.items() if not own.left_out}
+
+
 def plain(source):
     columns = [
-        [v.levels[c] for c in v.codes] if isinstance(v, Categories) else v.tolist()
-        for v in source.columns.values()
+        [v.levels[c] for c in v.codes] if isinstance(v, Coded) else v.tolist()
+        for v in used(source).values()
     ]
     return [*columns, [source.classes[k] for k in source.labels]]
 
@@ -201,21 +206,24 @@ def test_flags_settle_what_is_ambiguous(read):
 )
 def test_useless_columns_are_left_out_with_a_reason(read, cells, reason):
     source = read(column_file(cells))
-    assert list(source.columns) == ["other"] and source.left_out["x"].startswith(reason)
+    assert list(used(source)) == ["other"] and source.columns["x"].left_out.startswith(reason)
 
 
 def test_column_kinds_and_flags(read):
-    gaps = read(column_file(["1", "", "NA", "N/A", "NaN", "null", "?", "2.5"])).columns["x"]
+    gaps = read(column_file(["1", "", "NA", "N/A", "NaN", "null", "?", "2.5"])).columns["x"].values
     np.testing.assert_array_equal(gaps, [1, *[np.nan] * 6, 2.5])
-    assert read(column_file(["2", "3", "4", "5more"] * 20)).columns["x"].levels == [
+    assert read(column_file(["2", "3", "4", "5more"] * 20)).columns["x"].values.levels == [
         "2",
         "3",
         "4",
         "5more",
     ]
-    assert list(read(column_file(range(60)), "--features", "X").columns) == ["x"]
-    assert read(column_file([1, 2] * 5), "--categorical", "x").columns["x"].levels == ["1", "2"]
-    assert read(CLEAN, "--drop", "size").left_out == {"size": "--drop"}
+    assert list(used(read(column_file(range(60)), "--features", "X"))) == ["x"]
+    assert read(column_file([1, 2] * 5), "--categorical", "x").columns["x"].values.levels == [
+        "1",
+        "2",
+    ]
+    assert read(CLEAN, "--drop", "size").dropped == {"size": "--drop"}
 
 
 @pytest.mark.parametrize(

@@ -8,29 +8,18 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from conftest import ROOT, mixed_frame
+from conftest import ROOT, mixed_frame, wine_split
 from safetensors.torch import load_file
-from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss, precision_recall_fscore_support
-from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
 
 import plots
 from model import SoftmaxRegression
 from softmax_regression import load
 from softmax_regression.base.errors import UserError
 from softmax_regression.base.files import run_folder, whole
-from softmax_regression.config import read_settings
-from softmax_regression.epochs import EpochLog
-
-
-def wine_split():
-    X, X_test, y, y_test = train_test_split(
-        *load_wine(return_X_y=True), test_size=0.3, random_state=42
-    )
-    scaler = StandardScaler().fit(X)
-    return scaler.transform(X), scaler.transform(X_test), y, y_test
+from softmax_regression.cli.config import read_settings
+from softmax_regression.training.epochs import EpochLog
 
 
 def test_the_wine_command(tmp_path):
@@ -226,10 +215,10 @@ def test_a_failed_write_leaves_no_file(tmp_path):
 def test_ctrl_c_saves_the_finished_epochs(train, monkeypatch):
     expected, record = train("--epochs", 7), EpochLog.record
 
-    def interrupted(self, epoch):
+    def interrupted(self, epoch, *scores):
         if epoch == 8:  # after this epoch's step has changed the weights
             raise KeyboardInterrupt
-        return record(self, epoch)
+        return record(self, epoch, *scores)
 
     monkeypatch.setattr(EpochLog, "record", interrupted)
     run = train()

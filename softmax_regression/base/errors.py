@@ -1,32 +1,37 @@
-"""Mistakes of the user's, and how a command ends on them."""
+"""Mistakes of the user's. Messages name flags; for a caller in Python these become keywords."""
 
-import gc
-import os
-import sys
-from collections.abc import Callable
-from typing import NoReturn
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_WORDS = "auto|balanced|counts|drop|estimate|inf|keep|linear|newton|none|sampling|utf-16"
+_FLAG = re.compile(
+    r"(?<!\w)'[^']*'"  # the user's own text, which stays as it is
+    rf"|(?<![\w-])--(?P<name>[A-Za-z]\w*)(?: (?:(?P<literal>'[^']*'|\d+(?:\.\d+)?)"
+    rf"|(?P<truth>true|false)\b|(?P<word>(?:{_WORDS})\b|[.,])))?"
+)
 
 
 class UserError(ValueError):
     """Its message names the cause and the remedy, and needs no traceback."""
 
 
-def run_command(main: Callable[[], int | None]) -> NoReturn:
-    # The imports left a million objects behind. Unless they are set aside, the garbage collector
-    # walks them again and again, for half a second in all. Later imports must stay collectable:
-    # torch.optim loads triton, which reports every object of its own that outlives the process.
-    gc.freeze()
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+def as_keywords(message: str) -> str:
+    """--solver newton becomes solver='newton'."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        if not flag["name"]:
+            return flag[0]
+        value = flag["literal"] or (flag["truth"] or "").title() or flag["word"]
+        return f"{flag['name']}={repr(value) if flag['word'] else value or '…'}"
+
+    return _FLAG.sub(keyword, message)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    """Wraps each function that users call from Python."""
     try:
-        status = main()
-        sys.stdout.flush()
-    except BrokenPipeError:  # as in `predict.py ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 141
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        status = 2
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
-        status = 130
-    sys.exit(status)
+        yield
+    except UserError as error:
+        raise UserError(as_keywords(str(error))) from None

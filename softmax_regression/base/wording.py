@@ -1,5 +1,6 @@
 """Small helpers for messages."""
 
+import difflib
 from collections.abc import Iterable
 
 
@@ -17,3 +18,10 @@ def listed(items: Iterable[str], most: int | None = 8) -> str:
 
 def quoted(items: Iterable[str], most: int | None = 8) -> str:
     return listed((f"'{item}'" for item in items), most)
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    """' Did you mean ...?', if one of the names is close."""
+    lower = {candidate.lower(): candidate for candidate in names}
+    close = difflib.get_close_matches(name.lower(), lower, n=1)
+    return f" Did you mean '{lower[close[0]]}'?" if close else ""

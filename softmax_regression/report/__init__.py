@@ -1,1 +1,1 @@
-"""Pictures and report.html."""
+"""A run for people: its summary, its pictures, report.html and its folder."""

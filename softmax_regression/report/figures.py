@@ -6,37 +6,38 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullLocator
 
-from ..metrics import wilson
-from ..results import Results
+from ..base.tally import wilson
 from . import style
+from .view import View
 
 BAR_CLASSES = 8  # more classes get a heat map
 
 
-def for_run(results: Results) -> list[Callable[[Results], Figure]]:
-    searched = results.training.path and len(results.training.path.Cs) > 1
-    return [coefficients, calibration, path] if searched else [coefficients, calibration]
+def for_run(view: View) -> list[Callable[[View], Figure]]:
+    searched = view.results.training.path and len(view.results.training.path.Cs) > 1
+    wanted = {coefficients: view.results.model, calibration: True, path: searched}
+    return [plot for plot, is_wanted in wanted.items() if is_wanted]
 
 
-def _feature_labels(results: Results, chosen: np.ndarray) -> list[str]:
-    names = [results.model.features.names[at] for at in chosen]
-    return results.lettering.drawable(names, "feature", chosen.tolist())
+def _feature_labels(view: View, chosen: np.ndarray) -> list[str]:
+    names = [view.results.data.features.names[at] for at in chosen]
+    return view.lettering.drawable(names, "feature", chosen.tolist())
 
 
-def coefficients(results: Results) -> Figure:
+def coefficients(view: View) -> Figure:
     """The strongest standardised effects for each class."""
-    effects, labels = results.effects, results.labels
+    effects, labels = view.results.strengths, view.labels
     # Only differences between classes mean anything, but centring would hide a lasso's zeros.
-    if not results.settings.l1_ratio or len(labels) == 2:
+    if not view.results.settings.l1_ratio or len(labels) == 2:
         effects = effects - effects.mean(0)
     unit = "Change of the logit for one standard deviation, or for a category"
     if len(labels) > BAR_CLASSES:
-        return _heat_map(results, effects, unit)
+        return _heat_map(view, effects, unit)
     # One set of axes for all classes: each further one would cost as much as a whole picture.
     each = min(effects.shape[1], 6 if len(labels) <= 4 else 4)
     strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :each]
     used = np.unique(strongest)
-    names = dict(zip(used, _feature_labels(results, used), strict=True))
+    names = dict(zip(used, _feature_labels(view, used), strict=True))
     heights = np.arange(len(labels))[:, None] * (each + 1.4) + np.arange(each)
     figure, axes = style.figure(height=max(3.2, 1.2 + 0.24 * heights.max()))
     colours = np.repeat([style.colour(k) for k in range(len(labels))], each)
@@ -63,29 +64,29 @@ def coefficients(results: Results) -> Figure:
     return figure
 
 
-def _heat_map(results: Results, effects: np.ndarray, unit: str) -> Figure:
+def _heat_map(view: View, effects: np.ndarray, unit: str) -> Figure:
     chosen = np.argsort(-np.abs(effects).max(0), kind="stable")[:25]
     classes = np.sort(
         np.argsort(-np.abs(effects[:, chosen]).max(1))[: 100 if len(effects) <= 100 else 40]
     )
-    labels, shown = [results.labels[k] for k in classes], effects[np.ix_(classes, chosen)]
+    labels, shown = [view.labels[k] for k in classes], effects[np.ix_(classes, chosen)]
     figure, axes = style.figure(9, style.height_for(labels) + 1)
     reach = np.abs(shown).max() or 1
     image = axes.imshow(
         shown, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
     )
     figure.colorbar(image, shrink=0.7).set_label(unit, size=9)
-    style.name_ticks(axes.xaxis, _feature_labels(results, chosen))
+    style.name_ticks(axes.xaxis, _feature_labels(view, chosen))
     style.name_ticks(axes.yaxis, labels)
     which = "each class" if len(classes) == len(effects) else f"{len(classes)} of the classes"
     axes.set(title=f"Strongest effects for {which}", xlabel="Feature", ylabel="Class")
     return figure
 
 
-def calibration(results: Results) -> Figure:
+def calibration(view: View) -> Figure:
     """Whether predictions made with 80% confidence are right 80% of the time."""
-    scores = results.shown
-    weights = np.ones(len(scores.true)) if scores.part.weights is None else scores.part.weights
+    scores = view.scores
+    weights = np.ones(len(scores.true)) if scores.sample.weights is None else scores.sample.weights
     weights = weights * scores.tally.cases / scores.tally.total
     count = int(np.clip(len(weights) // 15, 1, 10))
     edges = np.quantile(scores.confidence, np.arange(1, count) / count)
@@ -115,9 +116,9 @@ def calibration(results: Results) -> Figure:
     return figure
 
 
-def path(results: Results) -> Figure:
+def path(view: View) -> Figure:
     """The search for C and, with L1, the features as they enter."""
-    search = results.training.path
+    search = view.results.training.path
     assert search is not None
     figure = Figure((8, 7.5 if search.sizes else 4.8), layout="constrained")
     panels = figure.subplots(2 if search.sizes else 1, sharex=True, squeeze=False)[:, 0]
@@ -133,7 +134,7 @@ def path(results: Results) -> Figure:
     panels[0].set(title="Choosing the penalty", ylabel="Log loss", xscale="log")
     panels[0].legend()
     if search.sizes:
-        sizes = np.array(search.sizes) * results.model.features.spreads
+        sizes = np.array(search.sizes) * view.results.data.features.units.spread
         order = np.lexsort((-sizes[-1], -sizes[search.best]))
         order = order[sizes.any(0)[order]][:200]
         named = order[: len(style.COLOURS)]
@@ -143,7 +144,7 @@ def path(results: Results) -> Figure:
             panels[1].plot(search.Cs, sizes[:, at], color=style.colour(rank))[0]
             for rank, at in enumerate(named)
         ]
-        panels[1].legend(lines, _feature_labels(results, named), loc="upper left", fontsize=9)
+        panels[1].legend(lines, _feature_labels(view, named), loc="upper left", fontsize=9)
         panels[1].set(
             title="Features entering, in the first fold", ylabel="Largest standardised effect"
         )

@@ -1,7 +1,7 @@
 """The look that all pictures share. Colours are Okabe and Ito's colour-blind-safe set."""
 
+import io
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
-from ..base.files import whole
-from ..results import Results
+from .view import View
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C8C00", "#444444")
 MARKERS = "os^DvPX"
@@ -37,13 +36,15 @@ _RC: dict[Any, Any] = {
 }
 
 
-def draw(plot: Callable[[Results], Figure], results: Results, path: Path) -> None:
-    with matplotlib.rc_context(_RC), whole(path) as partial:
-        picture = plot(results)
-        if len(results.lettering.families) > 1:
+def draw(plot: Callable[[View], Figure], view: View) -> bytes:
+    """The picture as a PNG."""
+    with matplotlib.rc_context(_RC), io.BytesIO() as png:
+        picture = plot(view)
+        if len(view.lettering.families) > 1:
             for text in picture.findobj(Text):
-                text.set_fontfamily(results.lettering.families)
-        picture.savefig(partial, pil_kwargs={"compress_level": 3})
+                text.set_fontfamily(view.lettering.families)
+        picture.savefig(png, format="png", pil_kwargs={"compress_level": 3})
+        return png.getvalue()
 
 
 def figure(width: float = 8, height: float = 4.8) -> tuple[Figure, Axes]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..base.errors import UserError
-from ..features import Categories
+from .columns import Coded
 
 GAPS = ["", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"]
 FEW_ROWS = 100  # in so few, finding the distinct values costs more than it saves
@@ -45,7 +45,7 @@ def _coded(column: pl.Series) -> tuple[np.ndarray, list[str]]:
     return codes.to_numpy(), distinct.to_list() + [""] * bool(column.null_count())
 
 
-def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
+def as_categories(column: pl.Series, merge_gaps: bool = True) -> Coded:
     """The cleaning is done on the distinct values, which are few."""
     codes, texts = _coded(column if column.dtype == pl.String else as_text(column))
     cleaned = [text.strip() for text in texts]
@@ -55,9 +55,12 @@ def as_categories(column: pl.Series, merge_gaps: bool = True) -> Categories:
     distinct_texts = set(cleaned)
     cleaned = [c if (c := normalize("NFC", text)) in distinct_texts else text for text in cleaned]
     levels = sorted(set(cleaned))
+    if isinstance(column.dtype, pl.Enum):
+        rank = {level.strip(): at for at, level in enumerate(column.dtype.categories)}
+        levels.sort(key=lambda level: rank.get(level, len(rank)))
     position = {level: at for at, level in enumerate(levels)}
     recoded = np.array([position[level] for level in cleaned], np.int32)
-    return Categories(recoded[codes], levels)
+    return Coded(recoded[codes], levels, ordered=column.dtype == pl.Enum)
 
 
 def parse_numbers(column: pl.Series, decimal: str) -> tuple[np.ndarray, np.ndarray]:

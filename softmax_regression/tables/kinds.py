@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from ..features import Categories, Values
 from .cells import NUMBER, as_categories, parse_numbers, refuse_cell, refuse_infinite
+from .columns import Coded, Column, Kind
 
 STRAY_SHARE = 0.05
 MANY_VALUES = 10
@@ -24,14 +24,13 @@ _QUANTITY = (
 )
 
 
-def type_column(column: pl.Series, decimal: str, categorical: bool, insisted: bool) -> Values | str:
-    """The column's values or, as text, the reason for leaving it out."""
+def type_column(column: pl.Series, decimal: str, categorical: bool, insisted: bool) -> Column:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        return "neither numbers nor text"
-    if categorical or column.dtype == pl.Boolean:
+        return Column(Kind.NOTHING, left_out="neither numbers nor text")
+    if categorical or column.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
         return _categories(as_categories(column))
     if column.dtype.is_temporal():
-        return "dates or times"
+        return Column(Kind.DATE, left_out="dates or times")
     # Words need no parsing cell by cell, so look at the first cells before choosing a route.
     if 2 * len(parse_numbers(column.head(50), decimal)[1]) < min(50, len(column)):
         values, strays = parse_numbers(column, decimal)
@@ -41,30 +40,30 @@ def type_column(column: pl.Series, decimal: str, categorical: bool, insisted: bo
     return _text(column, decimal)
 
 
-def _numbers(values: np.ndarray, insisted: bool) -> Values | str:
+def _numbers(values: np.ndarray, insisted: bool) -> Column:
     present = values[~np.isnan(values)]
     if not len(present):
-        return "empty"
+        return Column(Kind.NOTHING, left_out="empty")
     low, high = present.min(), present.max()
     if low == high and len(present) == len(values):
-        return "constant"
+        return Column(Kind.NOTHING, left_out="constant")
     counts_up = high - low == len(present) - 1 and len(present) > max(3, 0.9 * len(values))
     if (
         counts_up
         and not insisted
         and np.array_equal(np.sort(present), np.round(low) + np.arange(len(present)))
     ):
-        return "row numbers (--features insists on them)"
-    return values
+        return Column(Kind.IDENTIFIER, values, "row numbers (--features insists on them)")
+    return Column(Kind.NUMBER, values)
 
 
-def _categories(values: Categories) -> Values | str:
+def _categories(values: Coded) -> Column:
     if len(values.levels) == 1:
-        return "constant" if values.levels[0] else "empty"
-    return values
+        return Column(Kind.NOTHING, left_out="constant" if values.levels[0] else "empty")
+    return Column(Kind.CATEGORY, values)
 
 
-def _text(column: pl.Series, decimal: str) -> Values | str:
+def _text(column: pl.Series, decimal: str) -> Column:
     values = as_categories(column)
     levels = pl.Series(values.levels, dtype=pl.String)
     present = (levels != "").to_numpy()
@@ -75,7 +74,7 @@ def _text(column: pl.Series, decimal: str) -> Values | str:
         return levels.str.contains(pattern).to_numpy()
 
     if counts[matching(_DATE)].sum() > 0.9 * total:
-        return "dates or times"
+        return Column(Kind.DATE, left_out="dates or times")
     numbers = ~np.isnan(parse_numbers(levels, decimal)[0])
     any_mark = numbers | matching(NUMBER["."]) | matching(NUMBER[","])
     quantities = any_mark | matching(_QUANTITY)
@@ -88,5 +87,5 @@ def _text(column: pl.Series, decimal: str) -> Values | str:
         )
         raise refuse_cell(column, int((present & ~numbers)[values.codes].argmax()), 1, why)
     if len(column) >= IDENTIFIER_ROWS and 2 * present.sum() > total >= IDENTIFIER_ROWS / 2:
-        return "identifiers or free text (--categorical insists on them)"
+        return Column(Kind.TEXT, values, "identifiers or free text (--categorical insists on them)")
     return _categories(values)

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from unicodedata import normalize
 
 from ..base.errors import UserError
-from ..base.wording import quoted
-from ..options import nearest
+from ..base.wording import nearest, quoted
 
 
 def tidy(name: str) -> str:

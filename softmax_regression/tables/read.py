@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from ..base.errors import UserError
 from ..base.wording import quoted
-from ..config import Reading
 from . import text
+from .frames import as_polars, is_frame
 from .layout import HEAD_ROWS, Head, filled, find_header, lay_out
 from .names import Names
+from .options import Reading
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -34,8 +36,11 @@ class Table:
         return pl.concat(frames, rechunk=False)
 
 
-def open_table(path: Path, wanted: list[str], reading: Reading) -> Table:
-    """`wanted` are the names by which the header is known."""
+def open_table(path: Any, wanted: list[str], reading: Reading) -> Table:
+    """A path or a frame. `wanted` are the names by which the header is known."""
+    if is_frame(path):
+        frame = as_polars(path)
+        return Table(frame.columns, iter([frame]))
     if not path.is_file():
         raise UserError(f"there is no file {path}.")
     if path.suffix.lower() in PARQUET:
@@ -71,8 +76,6 @@ def _cell(value: Any) -> str:
 
 
 def _workbook(path: Path, wanted: list[str], reading: Reading) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         book = CalamineWorkbook.from_path(path)
         names = book.sheet_names

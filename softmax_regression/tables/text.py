@@ -17,8 +17,8 @@ from typing import Any, TextIO
 import polars as pl
 
 from ..base.errors import UserError
-from ..config import Reading
 from .layout import HEAD_ROWS, Head, Layout, evenness, filled, find_header, lay_out
+from .options import Reading
 
 CHUNK_CHARACTERS = 2**22
 DELIMITERS = ",;\t| "

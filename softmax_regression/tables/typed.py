@@ -1,17 +1,16 @@
 """Reading new rows for a trained model: the model, never the file, says what each column is."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from ..base.errors import UserError
-from ..config import Reading
-from ..features import Features, Number, Values
-from .cells import FEW_ROWS, as_categories, as_numbers, decimal_mark
+from .cells import as_categories, as_numbers, decimal_mark
+from .columns import Kind, Values
+from .frames import as_series, column_names
 from .names import Names
+from .options import Reading
 from .read import Table, open_table
 
 
@@ -30,11 +29,15 @@ def names_by_position(width: int, origin: dict[str, Any]) -> list[str]:
 
 class TypedTable:
     def __init__(
-        self, table: Table, features: Features, origin: dict[str, Any], decimal: str | None = None
+        self,
+        table: Table,
+        inputs: dict[str, Kind],
+        origin: dict[str, Any],
+        decimal: str | None = None,
     ) -> None:
-        self.table, self.features, self.origin, self.decimal = table, features, origin, decimal
+        self.table, self.inputs, self.origin, self.decimal = table, inputs, origin, decimal
         names = Names(table.names)
-        found = {column.name: names.get(column.name) for column in features.columns}
+        found = {name: names.get(name) for name in inputs}
         if missing := [name for name, match in found.items() if match is None]:
             raise UserError(names.missing(missing))
         self.sources = {name: match for name, match in found.items() if match is not None}
@@ -48,12 +51,11 @@ class TypedTable:
 
     @classmethod
     def open(
-        cls, path: Path, features: Features, origin: dict[str, Any], reading: Reading
+        cls, path: Any, inputs: dict[str, Kind], origin: dict[str, Any], reading: Reading
     ) -> TypedTable:
-        wanted = [column.name for column in features.columns]
         if reading.header is None and not origin["header"]:
             reading = replace(reading, header=False)
-        table = open_table(path, wanted, reading)
+        table = open_table(path, list(inputs), reading)
         if reading.header is False:
             names = names_by_position(len(table.names), origin)
             renaming = dict(zip(table.names, names, strict=True))
@@ -61,13 +63,13 @@ class TypedTable:
                 table, names=names, chunks=(chunk.rename(renaming) for chunk in table.chunks)
             )
         # A workbook's numbers have no mark of their own: they are read with a point.
-        return cls(table, features, origin, reading.decimal or (None if table.delimiter else "."))
+        return cls(table, inputs, origin, reading.decimal or (None if table.delimiter else "."))
 
     def columns(
         self, frame: pl.DataFrame | dict[str, pl.Series], first_row: int
     ) -> dict[str, Values]:
         cells = {name: frame[source] for name, source in self.sources.items()}
-        numeric = {column.name for column in self.features.columns if isinstance(column, Number)}
+        numeric = {name for name, kind in self.inputs.items() if kind is Kind.NUMBER}
         if self.decimal is None:
             default = self.origin.get("decimal", ".")
             self.decimal = decimal_mark(
@@ -81,34 +83,15 @@ class TypedTable:
         }
 
 
-def from_frame(data: Any, features: Features, origin: dict[str, Any]) -> dict[str, Values]:
+def from_frame(data: Any, inputs: dict[str, Kind], origin: dict[str, Any]) -> dict[str, Values]:
     """The model's columns of a pandas or polars frame."""
-    names = [str(name) for name in data.columns]
-    if len(set(names)) < len(names):
-        raise UserError("the frame has two columns of the same name.")
+    names = column_names(data)
     if not origin["header"] and list(data.columns) in (
         list(range(len(names))),
         [f"column_{n}" for n in range(len(names))],
     ):
         names = names_by_position(len(names), origin)  # the names that pandas and polars make up
-    table = TypedTable(Table(names, iter([])), features, origin)
+    table = TypedTable(Table(names, iter([])), inputs, origin)
     own_name = dict(zip(names, data.columns, strict=True))
-    cells = {name: _series(name, data[own_name[name]]) for name in table.sources.values()}
+    cells = {name: as_series(name, data[own_name[name]]) for name in table.sources.values()}
     return table.columns(cells, first_row=1)
-
-
-def _series(name: str, column: Any) -> pl.Series:
-    if isinstance(column, pl.Series):
-        return column.alias(name)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return pl.Series(name, column.to_numpy())
-    if column.dtype.kind == "f":
-        return pl.Series(name, column.to_numpy(float, na_value=np.nan))
-    if len(column) <= FEW_ROWS:
-        values = column.tolist()
-        if all(type(value) is str for value in values):
-            return pl.Series(name, values, pl.String)
-    codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
-    if len(distinct) and all(isinstance(value, float) for value in distinct):
-        return pl.Series(name, [*distinct, None], pl.Float64).gather(codes)
-    return pl.Series(name, [*map(str, distinct), None], pl.String).gather(codes)

@@ -1,0 +1,1 @@
+"""What a trained model is worth, and what it says: arrays in, records out."""

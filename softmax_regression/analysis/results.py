@@ -1,0 +1,114 @@
+"""A trained model with its scores: what the files, the plots and the report are made from."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..base.errors import UserError
+from ..saved.conformal import calibration
+from ..saved.model import SavedModel
+from ..settings import Settings
+from ..solver import SEPARABLE
+from ..training.dataset import Dataset
+from ..training.record import Training
+from . import diagnoses
+from .coefficients import coefficient_table
+from .inference import Inference, infer, likelihood_statistics
+from .scores import Scores, score_part
+
+
+@dataclass(frozen=True)
+class Results:
+    settings: Settings
+    data: Dataset
+    training: Training
+    train: Scores
+    test: Scores | None
+    model: SavedModel | None  # None if model.py's module is not one linear layer
+    inference: Inference
+
+    @property
+    def shown(self) -> Scores:
+        """The test rows or, where there are none, the training rows."""
+        return self.test or self.train
+
+    @property
+    def linear(self) -> SavedModel:
+        assert self.model is not None
+        return self.model
+
+    @cached_property
+    def strengths(self) -> np.ndarray:
+        """Classes x features: the change of a logit for one deviation, or for a category."""
+        return self.linear.weight * self.data.features.units.spread
+
+    @cached_property
+    def coefficients(self) -> pl.DataFrame:
+        return coefficient_table(self.linear, self.data.reference, self.inference.std_errors)
+
+    @property
+    def kept_features(self) -> list[str]:
+        """Those with a weight that is not zero, strongest first."""
+        order = np.argsort(-np.abs(self.strengths).max(0), kind="stable")
+        return [self.data.features.names[at] for at in order if self.linear.weight[:, at].any()]
+
+    @cached_property
+    def diagnoses(self) -> list[str]:
+        data, balanced = self.data, bool(self.settings.class_weight)
+        overfit = 0 if self.test or not self.model else self.model.weight.size
+        guessing = list(diagnoses.guessing(self.shown, data.train.class_totals(), overfit))
+        return [
+            *diagnoses.unconverged(self.training.problem, self.settings.solver, self.inference),
+            *diagnoses.separation(data.train, data.features, self.inference),
+            *diagnoses.collinearity(data.features, self.inference),
+            *diagnoses.giveaways(data.train, data.features),
+            *(guessing or diagnoses.never_predicted(self.train.tally, self.shown.tally, balanced)),
+        ]
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        training, totals = self.training, self.data.train.class_totals()
+        metrics = {"classes": self.data.classes, **_how_trained(training, self.settings.solver)}
+        if self.settings.solver == "newton":
+            metrics["converged"] = not training.problem and self.inference.separating is None
+        if self.settings.l1_ratio:
+            metrics["kept_features"] = self.kept_features
+        for key, scores in (("train", self.train), ("test", self.test)):
+            if scores:
+                metrics[key] = scores.tally.to_json() | {"baseline": scores.tally.baseline(totals)}
+        if self.inference.std_errors is not None:
+            n_weights = (len(totals) - 1) * (len(self.data.features.names) + self.settings.bias)
+            metrics |= likelihood_statistics(metrics["train"]["log_loss"], totals, n_weights)
+        return metrics | {"diagnoses": self.diagnoses}
+
+
+def _how_trained(training: Training, solver: str) -> dict[str, Any]:
+    C = training.C if math.isfinite(training.C) else "inf"
+    return {"solver": solver, "C": C, "interrupted": training.interrupted}
+
+
+def analyse(data: Dataset, training: Training, settings: Settings) -> Results:
+    model, entries = training.model, data.features.row_entries
+    train = score_part("training", data.train, model.logits, entries)
+    test = score_part("test", data.test, model.logits, entries) if data.test else None
+    if not all(math.isfinite(scores.tally.loss) for scores in (train, test) if scores):
+        raise UserError(
+            "the trained model's loss is not finite. Look for extreme values in the data."
+        )
+    if not isinstance(model, SavedModel):
+        return Results(settings, data, training, train, test, None, Inference())
+    extras: dict[str, Any] = {"training": _how_trained(training, settings.solver)}
+    if test:
+        extras["held_out"] = test.tally.to_json()["per_class"]
+        extras["calibration"] = calibration(
+            test.true, np.exp(-test.losses), test.sample.weights, len(data.classes)
+        )
+    inference = Inference()
+    if settings.inference:
+        mean_loss, separable = train.tally.loss / train.tally.total, training.problem == SEPARABLE
+        inference = infer(model, data.train, data.reference, mean_loss, separable)
+    return Results(settings, data, training, train, test, replace(model, extras=extras), inference)

@@ -1,0 +1,1 @@
+"""The scripts' side of things: flags and YAML, printing, and exit statuses."""

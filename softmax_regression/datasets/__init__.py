@@ -1,0 +1,1 @@
+"""A table, a frame or a matrix to labelled rows."""

@@ -1,0 +1,1 @@
+"""Terms: columns to features. All is fitted on training rows, and saved with the model."""

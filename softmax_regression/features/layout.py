@@ -1,0 +1,119 @@
+"""A model's terms side by side: each has a slice of the features."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+lazy from scipy.sparse import csr_array
+
+from ..base import limits
+from ..base.arrays import standardised
+from ..base.errors import UserError
+from ..tables.columns import Kind
+from .category import Category
+from .number import Number
+from .term import Columns, Entry, Term, Unit
+
+SPARSE_FROM = 256  # features
+KINDS: dict[str, type[Term]] = {kind.kind: kind for kind in (Number, Category)}
+
+
+@dataclass(frozen=True)
+class Features:
+    terms: list[Term]
+    # Neither of these is saved with the model.
+    notes: tuple[str, ...] = field(default=(), compare=False)  # how the terms were chosen
+    searched: bool = field(default=False, compare=False)  # the labels had a say in that
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in term.features]
+
+    @cached_property
+    def inputs(self) -> dict[str, Kind]:
+        return {name: kind for term in self.terms for name, kind in term.inputs.items()}
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.array([len(term.features) for term in self.terms])
+
+    @cached_property
+    def placed(self) -> list[tuple[Term, slice]]:
+        ends = self.widths.cumsum()
+        return list(
+            zip(
+                self.terms,
+                map(slice, (ends - self.widths).tolist(), ends.tolist(), strict=True),
+                strict=True,
+            )
+        )
+
+    @cached_property
+    def row_entries(self) -> int:
+        """The numbers stored for each row. Long lists of categories are stored sparsely."""
+        stored = sum(term.slots for term in self.terms)
+        return stored if len(self.names) > max(SPARSE_FROM, 6 * stored) else len(self.names)
+
+    @cached_property
+    def units(self) -> np.recarray:
+        """Each field of `Unit`, as an array over the features."""
+        units = [unit for term in self.terms for unit in term.units()]
+        return np.rec.fromarrays(np.array(units).T, names=list(Unit._fields))
+
+    def in_own_units(self, weights: np.ndarray, intercepts: np.ndarray | None) -> np.ndarray:
+        """Classes x (features + 1), intercept last, for the columns before their scaling."""
+        own = weights / self.units.scale
+        implied = -(own @ self.units.shift)
+        return np.column_stack([own, implied if intercepts is None else implied + intercepts])
+
+    def check_size(self, rows: int, classes: int) -> None:
+        width = len(self.names)
+        for size, limit, what in [
+            (width, limits.FEATURES, "features"),
+            (width * classes, limits.WEIGHTS, "weights (features x classes)"),
+            (rows * self.row_entries, limits.CELLS, "stored numbers"),
+        ]:
+            if size > limit:
+                widest = self.terms[self.widths.argmax()].name
+                raise UserError(
+                    f"the data makes {size:,} {what}; the limit is {limit:,}. The widest column is "
+                    f"'{widest}', with {self.widths.max():,}: leave it out with --drop."
+                )
+
+    def _entries(self, columns: Columns) -> Iterator[Entry]:
+        for term, where in self.placed:
+            for feature, values in term.encode(columns):
+                yield where.start + feature, values
+
+    def encode(self, columns: Columns, dtype: type = np.float64) -> Any:
+        """Rows x features, dense or CSR. Scaling is done in float64, before any cast."""
+        count = len(columns[next(iter(self.inputs))])
+        width, stored = len(self.names), self.row_entries
+        by_row: np.ndarray = np.zeros((count, stored), dtype)
+        if stored == width:
+            every_row = np.arange(count)
+            for feature, values in self._entries(columns):
+                by_row[slice(None) if isinstance(feature, int) else every_row, feature] = values
+            return by_row
+        indices = np.empty((count, stored), np.int32)
+        for slot, (feature, values) in enumerate(self._entries(columns)):
+            indices[:, slot], by_row[:, slot] = feature, values
+        starts = np.arange(count + 1, dtype=np.int32) * stored
+        return csr_array((by_row.ravel(), indices.ravel(), starts), (count, width))
+
+    def encode_matrix(self, block: np.ndarray) -> np.ndarray:
+        """`encode` for a matrix of numbers without gaps, all columns at once."""
+        return standardised(block, *self._shift_and_scale)
+
+    @cached_property
+    def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.units.shift.copy(), self.units.scale.copy()  # contiguous, for speed
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [term.to_json() for term in self.terms]
+
+    @classmethod
+    def from_json(cls, stored: list[dict[str, Any]]) -> Self:
+        return cls([KINDS[term["kind"]].from_json(term) for term in stored])

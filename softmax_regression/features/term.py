@@ -1,0 +1,74 @@
+"""What every kind of term can do. Nothing outside this package asks which kind a term is."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ..tables.columns import Kind, Values
+
+Columns = Mapping[str, Values]
+Entry = tuple[int | np.ndarray, np.ndarray]  # a feature, or one for each row, and the values
+Caution = tuple[np.ndarray, str]  # true for the rows that it concerns, and the reason
+
+
+class Unit(NamedTuple):
+    """How a feature relates to the data. The defaults are those of a 0/1 feature."""
+
+    shift: float = 0.0  # feature = (the data's own value - shift) / scale
+    scale: float = 1.0
+    typical: float = 0.0  # the feature's value that reasons are measured from
+    spread: float = 1.0  # a change of the feature that compares with others' changes
+    lowest: float = -math.inf  # own values beyond these earn a caution
+    highest: float = math.inf
+
+
+@dataclass(frozen=True)
+class Term(ABC):
+    name: str
+
+    kind: ClassVar[str]  # in the model file and terms.csv
+    heading: ClassVar[str]  # over the run's list of such terms
+    gaps_become: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, Kind]:
+        """The columns that it reads, and as what."""
+
+    @property
+    @abstractmethod
+    def features(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def slots(self) -> int:
+        """How many entries `encode` gives a row."""
+
+    @abstractmethod
+    def encode(self, columns: Columns) -> Iterator[Entry]:
+        """Its features that may be other than zero, numbered from its first."""
+
+    @abstractmethod
+    def cautions(self, columns: Columns) -> Iterator[Caution]:
+        """Rows that are unlike anything in training."""
+
+    @abstractmethod
+    def grid(self, columns: Columns) -> dict[str, Values]:
+        """For each input, the values to show the term at. A category's first is its baseline."""
+
+    def units(self) -> list[Unit]:
+        return [Unit()] * len(self.features)
+
+    def describe(self) -> str:
+        return self.name
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, **asdict(self)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**{spec.name: stored[spec.name] for spec in fields(cls) if spec.name in stored})

@@ -1,0 +1,63 @@
+"""pandas and polars frames in, and out again. pandas is imported only for a caller who uses it."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+lazy import pandas as pd
+
+from ..base.errors import UserError
+from .cells import FEW_ROWS, as_text
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns")
+
+
+def column_names(frame: Any) -> list[str]:
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        raise UserError("the frame has two columns of the same name.")
+    return names
+
+
+def as_polars(frame: Any) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    names = column_names(frame)
+    return pl.DataFrame([as_series(name, frame.iloc[:, at]) for at, name in enumerate(names)])
+
+
+def as_pandas(frame: pl.DataFrame) -> Any:
+    """By way of NumPy, since polars' own conversion needs pyarrow."""
+    return pd.DataFrame({column.name: column.to_numpy() for column in frame})
+
+
+def as_series(name: str, column: Any) -> pl.Series:
+    if isinstance(column, pl.Series):
+        return column.alias(name)
+    if column.dtype.name == "category":
+        levels = as_text(as_series(name, column.cat.categories.to_series()))
+        declared = (
+            pl.Enum(levels.unique(maintain_order=True)) if column.cat.ordered else pl.Categorical
+        )
+        return levels.cast(declared).gather(
+            pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        )
+    if column.dtype.kind in "mM" and not hasattr(column.dtype, "pyarrow_dtype"):
+        local = column.dt.tz_localize(None) if column.dtype.kind == "M" else column
+        return pl.Series(name, local.dt.as_unit("us").to_numpy())
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return pl.Series(name, column.to_numpy())
+    if column.dtype.kind == "f":
+        return pl.Series(name, column.to_numpy(float, na_value=np.nan))
+    if column.dtype.kind in "iub":  # pandas' types that allow gaps
+        return pl.Series(name, column.to_numpy(object, na_value=None).tolist())
+    if len(column) <= FEW_ROWS:
+        values = column.tolist()
+        if all(type(value) is str for value in values):
+            return pl.Series(name, values, pl.String)
+    codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
+    if len(distinct) and all(isinstance(value, float) for value in distinct):
+        return pl.Series(name, [*distinct, None], pl.Float64).gather(codes)
+    return pl.Series(name, [*map(str, distinct), None], pl.String).gather(codes)

@@ -1,0 +1,18 @@
+"""What training gives, by whichever solver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..saved.model import SavedModel
+from ..solver import SearchPath
+from .network import Network
+
+
+@dataclass(frozen=True)
+class Training:
+    model: SavedModel | Network  # either turns encoded rows into logits
+    history: dict[str, list[Any]]
+    C: float
+    path: SearchPath | None = None
+    problem: str | None = None  # why it has not converged
+    interrupted: bool = False
