@@ -12,7 +12,17 @@ from .tables.options import Reading
 
 BUILT_IN = ("wine", "gaussians")
 IN_MEMORY = "<in memory>"  # stands for a frame or an array that was passed to fit()
-TABLES_ONLY = ("target", "features", "drop", "categorical", "weights", "test")
+TABLES_ONLY = (
+    "target",
+    "features",
+    "drop",
+    "categorical",
+    "curves",
+    "pairs",
+    "text",
+    "weights",
+    "test",
+)
 
 _count = number(int, "a whole number of 1 or more", lambda value: value >= 1)
 _strength = number(float, "a number above 0, inf or auto", lambda value: value > 1e-100)
@@ -20,6 +30,12 @@ _strength = number(float, "a number above 0, inf or auto", lambda value: value >
 
 def _data(text: str) -> str | Path:
     return text if text in (*BUILT_IN, IN_MEMORY) else path(text)
+
+
+def _pair(text: str) -> str:
+    if ":" not in text:
+        raise ValueError("two columns with a colon between them, such as age:sex")
+    return text
 
 
 def _C(text: str) -> float | str:
@@ -34,6 +50,14 @@ class Settings(Reading):
     features: tuple[str, ...] = option((), str, "the columns to use (default: all)", many=True)
     drop: tuple[str, ...] = option((), str, "columns to leave out", many=True)
     categorical: tuple[str, ...] = option((), str, "columns to treat as categories", many=True)
+    terms: str = option(
+        "linear",
+        choice(["linear", "auto"]),
+        "auto adds the curves, pairs, text and dates that cross-validation supports",
+    )
+    curves: tuple[str, ...] = option((), str, "numbers that get a curve", many=True)
+    pairs: tuple[str, ...] = option((), _pair, "columns that act together, as age:sex", many=True)
+    text: tuple[str, ...] = option((), str, "columns of free text to learn from", many=True)
     weights: str | None = option(None, str, "a column of row counts")
     class_weight: str | None = option(
         None,
@@ -146,7 +170,8 @@ class Settings(Reading):
     @property
     def inference(self) -> bool:
         """Whether this is a plain maximum-likelihood fit, for which p-values are valid."""
-        return self.solver == "newton" and math.inf == self.C and not self.class_weight
+        unpenalised = self.solver == "newton" and math.inf == self.C
+        return unpenalised and not (self.class_weight or self.terms == "auto" or self.text)
 
     def unused(self) -> set[str]:
         names = {"epochs", "lr", "batch_size", "log_every"} if self.solver == "newton" else set()

@@ -23,6 +23,7 @@ class Source:
     dropped: dict[str, str] = field(default_factory=dict)  # column -> the setting that drops it
     untyped: dict[str, pl.Series] = field(default_factory=dict)  # those, with all the file's rows
     notes: tuple[str, ...] = ()
+    time: str | None = None  # the column that the split follows
 
     @classmethod
     def from_arrays(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base.wording import counted
 from ..tables.columns import Coded, Kind, Positions, Values, gaps, in_order
+from .arithmetic import Expression, Lookup
 from .term import Caution, Columns, Entry, Term
 
 LONG_LIST = 50  # levels; in a longer list,
@@ -68,6 +69,12 @@ class Category(Term):
         own = np.where(positions < count, positions, -1)
         own = np.where(in_pool | ((positions < 0) & bool(self.pooled)), count, own)
         yield own.clip(0), own >= 0
+
+    def arithmetic(self, weights: np.ndarray) -> Expression:
+        table = dict.fromkeys(self.baseline, 0.0) | dict(
+            zip(self.levels, weights.tolist(), strict=False)
+        )
+        return Lookup(self.name, table, float(weights[-1]) if self.pooled else 0.0)
 
     def cautions(self, columns: Columns) -> Iterator[Caution]:
         missing = gaps(columns[self.name])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..base.arrays import standardised
 from ..tables.columns import Kind, Values
+from .arithmetic import Expression, Gap, Product, Sum, Value
 from .term import Caution, Columns, Entry, Term, Unit
 
 FAR_DEVIATIONS = 3  # beyond the ends of the training range
@@ -68,6 +69,13 @@ class Number(Term):
         yield 0, standardised(np.where(missing, self.mean, values), self.shift, self.scale)
         if self.flags_gaps:
             yield 1, missing
+
+    def arithmetic(self, weights: np.ndarray) -> Expression:
+        centred = Sum((Value(self.name, self.mean), -self.shift))
+        line = Product((float(weights[0]) / self.scale, centred))
+        return (
+            Sum((line, Product((float(weights[1]), Gap(self.name))))) if self.flags_gaps else line
+        )
 
     def units(self) -> list[Unit]:
         typical, spread = (self.mean - self.shift) / self.scale, self.deviation / self.scale

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..tables.columns import Kind, Values
+from .arithmetic import Expression
 
 Columns = Mapping[str, Values]
 Entry = tuple[int | np.ndarray, np.ndarray]  # a feature, or one for each row, and the values
@@ -59,6 +60,10 @@ class Term(ABC):
     @abstractmethod
     def grid(self, columns: Columns) -> dict[str, Values]:
         """For each input, the values to show the term at. A category's first is its baseline."""
+
+    def arithmetic(self, weights: np.ndarray) -> Expression | None:
+        """Its features times one class's weights for them. None if it cannot be exported."""
+        return None
 
     def units(self) -> list[Unit]:
         return [Unit()] * len(self.features)
