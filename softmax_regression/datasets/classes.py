@@ -7,8 +7,9 @@ from ..base.errors import UserError
 from ..tables.columns import Coded, Positions, in_order
 
 
-def order_classes(codes: np.ndarray, levels: list[str], where: str) -> tuple[list[str], np.ndarray]:
-    """The classes that occur, sorted, and each row's position among them."""
+def order_classes(labels: Coded, where: str) -> tuple[list[str], np.ndarray]:
+    """The classes that occur, in order, and each row's position among them."""
+    codes, levels = labels.codes, labels.levels
     counts = np.bincount(codes, minlength=len(levels))
     classes = [level for level, count in zip(levels, counts, strict=True) if count]
     distinct, rows = len(classes), len(codes)
@@ -42,5 +43,5 @@ def order_classes(codes: np.ndarray, levels: list[str], where: str) -> tuple[lis
             )
     if distinct > limits.CLASSES:
         raise UserError(f"{where} has {distinct:,} classes; the limit is {limits.CLASSES:,}.")
-    classes = in_order(classes)
-    return classes, Coded(codes, levels).positions_in(Positions(classes)).astype(np.int64)
+    classes = classes if labels.ordered else in_order(classes)
+    return classes, labels.positions_in(Positions(classes)).astype(np.int64)

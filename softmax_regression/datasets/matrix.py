@@ -10,6 +10,8 @@ from ..base.arrays import spans
 from ..base.errors import UserError
 from ..base.npy import checked_matrix, open_array, refuse_non_finite
 from ..solver import as_tensor, current_team
+from ..tables.columns import Coded
+from ..tables.frames import label_type
 from .classes import order_classes
 from .source import Source
 
@@ -39,8 +41,12 @@ def read_matrix(data: Any, label_data: Any) -> Source:
     if distinct.dtype.kind == "f":
         refuse_non_finite(labels.reshape(-1, 1), np.arange(1, len(labels) + 1))
         levels = [level.removesuffix(".0") for level in levels]
-    classes, codes = order_classes(codes, levels, labels_name)
-    origin = {"names": [str(number + 1) for number in range(matrix.shape[1])], "header": False}
+    classes, codes = order_classes(Coded(codes, levels), labels_name)
+    origin: dict[str, Any] = {
+        "names": [str(number + 1) for number in range(matrix.shape[1])],
+        "header": False,
+    }
+    origin["label_type"] = label_type(labels)
     return Source({}, codes, classes, np.arange(1, len(matrix) + 1), origin, matrix=matrix)
 
 

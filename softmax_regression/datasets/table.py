@@ -11,10 +11,12 @@ from ..base.errors import UserError
 from ..base.wording import counted, listed, quoted
 from ..tables.cells import GAPS, as_categories, as_numbers, decimal_mark, refuse_cell
 from ..tables.columns import Coded, Column, Kind, Positions, gaps
+from ..tables.frames import is_frame, label_type
 from ..tables.kinds import type_column
 from ..tables.names import Names, tidy
 from ..tables.options import Reading
-from ..tables.read import open_table
+from ..tables.read import PARQUET, open_table
+from ..tables.rules import stored_rules
 from ..tables.typed import TypedTable
 from .classes import order_classes
 from .source import Source
@@ -30,6 +32,7 @@ class Roles:
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     complete_rows: bool = False  # leave out the rows with gaps
+    text: tuple[str, ...] = ()
 
 
 def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
@@ -38,11 +41,11 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
     names = Names(table.names)
     target = names.find(roles.target)
     weights_name = names.find(roles.weights) if roles.weights else None
-    insisted, dropped, categorical = (
+    insisted, dropped, categorical, text = (
         {names.find(name) for name in group}
-        for group in (roles.features, roles.drop, roles.categorical)
+        for group in (roles.features, roles.drop, roles.categorical, roles.text)
     )
-    if target in insisted or target == weights_name:
+    if target in insisted | text or target == weights_name:
         raise UserError(
             f"'{target}' holds the labels, so it cannot be a feature or the weights too."
         )
@@ -50,22 +53,31 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
         name: "--drop" if name in dropped else "not in --features"
         for name in table.names
         if name not in (target, weights_name)
-        and (name in dropped or (insisted and name not in insisted))
+        and (name in dropped or (insisted and name not in insisted | text))
     }
     candidates = [
         name for name in table.names if name not in left_out and name not in (target, weights_name)
     ]
     frame = table.whole().to_dict()  # each column's text is freed once it is typed
     notes = [f"Skipped {counted(table.titles, 'title line')}."] if table.titles else []
+    typed = {}
+    if is_frame(data):
+        typed["label_type"] = label_type(data[data.columns[table.names.index(target)]])
+    elif data.suffix.lower() in PARQUET:
+        typed["label_type"] = label_type(frame[target])
     labels, keep = _labels(frame[target], reading.na_labels, notes)
-    numeric = [name for name in [*candidates, weights_name] if name and name not in categorical]
+    numeric = [
+        name for name in [*candidates, weights_name] if name and name not in categorical | text
+    ]
     decimal = reading.decimal or decimal_mark(
         (frame[name] for name in numeric), table.delimiter, None if table.delimiter else "."
     )
     weights = _weights(frame[weights_name], decimal, keep, notes) if weights_name else None
 
     columns = {
-        tidy(name): type_column(frame.pop(name), decimal, name in categorical, name in insisted)
+        tidy(name): Column(Kind.TEXT, as_categories(frame.pop(name)))
+        if name in text
+        else type_column(frame.pop(name), decimal, name in categorical, name in insisted)
         for name in candidates
     }
     if roles.complete_rows:
@@ -73,10 +85,10 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
     rows = np.flatnonzero(keep)
     if not len(rows):
         raise UserError(" ".join(["no rows are left to train on.", *notes]))
-    classes, codes = order_classes(labels.codes[rows], labels.levels, f"column '{target}'")
+    classes, codes = order_classes(labels[rows], f"column '{target}'")
     notes += _near_twins(classes, target)
     for name, column in columns.items():
-        if isinstance(column.values, Coded) and not column.left_out:
+        if isinstance(column.values, Coded) and column.kind is Kind.CATEGORY:
             notes += _near_twins(column.values.levels, name)
     return Source(
         _only_rows(columns, rows) if len(rows) < len(keep) else columns,
@@ -89,6 +101,8 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
             "weights": weights_name and tidy(weights_name),
             "header": reading.header is not False,
             "decimal": decimal,
+            **typed,
+            **stored_rules({name: column.rule for name, column in columns.items()}),
         },
         weights=None if weights is None else weights[rows],
         dropped={tidy(name): why for name, why in left_out.items()},

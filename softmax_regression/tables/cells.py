@@ -8,8 +8,9 @@ import polars as pl
 
 from ..base.errors import UserError
 from .columns import Coded
+from .dates import parse_dates, typed_seconds
+from .rules import GAPS, PLAIN, Rule
 
-GAPS = ["", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"]
 FEW_ROWS = 100  # in so few, finding the distinct values costs more than it saves
 
 _EXPONENT = r"(?:[eE][+-]?\d+)?$"
@@ -110,6 +111,30 @@ def as_numbers(column: pl.Series, decimal: str, first_row: int = 1) -> np.ndarra
         raise refuse_cell(column, strays[0], first_row, why)
     refuse_infinite(column, values, first_row)
     return values
+
+
+def unclear_order(name: str, cell: str) -> str:
+    return (
+        f"in column '{name}', '{cell}' could have the day or the month first. Write the dates as "
+        "year-month-day, such as 2024-01-31."
+    )
+
+
+def as_dates(column: pl.Series, rule: Rule = PLAIN, first_row: int = 1) -> np.ndarray:
+    """For a column that is known to hold dates."""
+    if column.dtype in (pl.Date, pl.Datetime, pl.Time):
+        return typed_seconds(column)
+    coded = as_categories(column)
+    texts = pl.Series(coded.levels, dtype=pl.String)
+    dates = parse_dates(texts)
+    gap = texts.str.to_lowercase().is_in(rule.gap_spellings(numeric=True)).to_numpy()
+    if (stray := ~dates.found & ~gap).any():
+        why = "which is not a date. Correct it, or leave the cell empty."
+        raise refuse_cell(column, int(stray[coded.codes].argmax()), first_row, why)
+    day_first = dates.order() if rule.day_first is None else rule.day_first
+    if day_first is None and dates.ambiguous.any():
+        raise UserError(unclear_order(column.name, texts[int(dates.ambiguous.argmax())]))
+    return np.where(gap, np.nan, dates.seconds(day_first))[coded.codes]
 
 
 def decimal_mark(columns: Iterable[pl.Series], delimiter: str | None, default: str | None) -> str:

@@ -9,6 +9,8 @@ from unicodedata import normalize
 
 import numpy as np
 
+from .rules import PLAIN, Rule
+
 
 def _by_value(text: str) -> object:
     """What a data frame or a workbook may have made of a text: 1 of 1.0 or 01, True of TRUE."""
@@ -70,9 +72,9 @@ Values = np.ndarray | Coded  # numbers are float64, with NaN for a gap
 class Kind(StrEnum):
     NUMBER = auto()
     CATEGORY = auto()
-    TEXT = auto()  # mostly distinct texts; coded like a category
-    DATE = auto()
-    IDENTIFIER = auto()
+    TEXT = auto()  # words to learn from; coded, and used as a category if the texts repeat enough
+    DATE = auto()  # seconds since 1970, in local time
+    IDENTIFIER = auto()  # numbers or coded
     NOTHING = auto()
 
 
@@ -81,6 +83,8 @@ class Column:
     kind: Kind
     values: Values | None = None
     left_out: str | None = None  # why it is no feature by default
+    doubt: str | None = None  # the error to raise if it is used: day and month look alike
+    rule: Rule = PLAIN
 
 
 def gaps(values: Values) -> np.ndarray:

@@ -28,6 +28,22 @@ def as_polars(frame: Any) -> pl.DataFrame:
     return pl.DataFrame([as_series(name, frame.iloc[:, at]) for at, name in enumerate(names)])
 
 
+def label_type(column: Any) -> str:
+    """Of a pandas or polars column, or a NumPy array."""
+    if isinstance(column, pl.Series):
+        dtype = column.dtype
+        kind = "i" if dtype.is_integer() else "f" if dtype.is_float() else "O"
+        kind = "b" if dtype == pl.Boolean else kind
+    elif column.dtype.name == "category":
+        return label_type(column.cat.categories)
+    elif column.dtype.kind == "O":
+        present = np.asarray(column.dropna() if hasattr(column, "dropna") else column)
+        kind = np.array(list(set(present.ravel().tolist()))).dtype.kind
+    else:
+        kind = column.dtype.kind
+    return {"i": "integer", "u": "integer", "f": "float", "b": "boolean"}.get(kind, "text")
+
+
 def as_pandas(frame: pl.DataFrame) -> Any:
     """By way of NumPy, since polars' own conversion needs pyarrow."""
     return pd.DataFrame({column.name: column.to_numpy() for column in frame})

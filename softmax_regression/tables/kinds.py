@@ -3,20 +3,19 @@
 import numpy as np
 import polars as pl
 
-from .cells import NUMBER, as_categories, parse_numbers, refuse_cell, refuse_infinite
+from .cells import NUMBER, as_categories, parse_numbers, refuse_cell, refuse_infinite, unclear_order
 from .columns import Coded, Column, Kind
+from .dates import parse_dates, typed_seconds
+from .rules import PLAIN, Rule
 
 STRAY_SHARE = 0.05
 MANY_VALUES = 10
 IDENTIFIER_ROWS = 50
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[+-]\d\d:?\d\d)?"
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|(?:19|20)\d\d-(?:0\d|1[0-2])|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
-)
-_DATE = rf"(?i)^(?:(?:{_DAY})(?:[t, ]+{_TIME})?|{_TIME})$"
+MESSAGE_WORDS = 4  # on average, in texts that repeat
+MANY_MESSAGES = 20
+# Scripts that have no spaces count a word for two characters.
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|(?:^|\s)\W?\p{L}[\p{L}\p{M}'’]*\b"
 # A number in dress: 12 kg, (1.5), $4.20, <0.1, 45%, EUR 12, 3.5-
 _QUANTITY = (
     r"^(?:[A-Z]{3} |[A-Z]{0,2}\p{Sc}|[(<>=~≈≤≥+\-−'\s])*"
@@ -29,8 +28,10 @@ def type_column(column: pl.Series, decimal: str, categorical: bool, insisted: bo
         return Column(Kind.NOTHING, left_out="neither numbers nor text")
     if categorical or column.dtype in (pl.Boolean, pl.Categorical, pl.Enum):
         return _categories(as_categories(column))
+    if column.dtype == pl.Duration:
+        return Column(Kind.NOTHING, left_out="dates or times")
     if column.dtype.is_temporal():
-        return Column(Kind.DATE, left_out="dates or times")
+        return Column(Kind.DATE, typed_seconds(column), "dates or times")
     # Words need no parsing cell by cell, so look at the first cells before choosing a route.
     if 2 * len(parse_numbers(column.head(50), decimal)[1]) < min(50, len(column)):
         values, strays = parse_numbers(column, decimal)
@@ -73,8 +74,13 @@ def _text(column: pl.Series, decimal: str) -> Column:
     def matching(pattern: str) -> np.ndarray:
         return levels.str.contains(pattern).to_numpy()
 
-    if counts[matching(_DATE)].sum() > 0.9 * total:
-        return Column(Kind.DATE, left_out="dates or times")
+    dates = parse_dates(levels)
+    if counts[dates.found].sum() > 0.9 * total:
+        order, doubt = dates.order(), None
+        if order is None and dates.ambiguous.any():
+            doubt = unclear_order(column.name, levels[int(dates.ambiguous.argmax())])
+        rule = PLAIN if order is None else Rule(day_first=order)
+        return Column(Kind.DATE, dates.seconds(order)[values.codes], "dates or times", doubt, rule)
     numbers = ~np.isnan(parse_numbers(levels, decimal)[0])
     any_mark = numbers | matching(NUMBER["."]) | matching(NUMBER[","])
     quantities = any_mark | matching(_QUANTITY)
@@ -86,6 +92,13 @@ def _text(column: pl.Series, decimal: str) -> Column:
             f"use --categorical '{column.name}' or --drop '{column.name}'."
         )
         raise refuse_cell(column, int((present & ~numbers)[values.codes].argmax()), 1, why)
-    if len(column) >= IDENTIFIER_ROWS and 2 * present.sum() > total >= IDENTIFIER_ROWS / 2:
-        return Column(Kind.TEXT, values, "identifiers or free text (--categorical insists on them)")
+    words = levels.filter(present).str.count_matches(_WORD).to_numpy().mean()
+    distinct = 2 * present.sum() > total
+    many_rows = len(column) >= IDENTIFIER_ROWS and total >= IDENTIFIER_ROWS / 2
+    if distinct and words >= (2 if many_rows else MESSAGE_WORDS):
+        return Column(Kind.TEXT, values, "free text (--text learns from it)")
+    if distinct and many_rows:
+        return Column(Kind.IDENTIFIER, values, "identifiers (--categorical insists on them)")
+    if words >= MESSAGE_WORDS and present.sum() > MANY_MESSAGES:
+        return Column(Kind.TEXT, values)
     return _categories(values)

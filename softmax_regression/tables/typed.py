@@ -6,12 +6,13 @@ from typing import Any
 import polars as pl
 
 from ..base.errors import UserError
-from .cells import as_categories, as_numbers, decimal_mark
+from .cells import as_categories, as_dates, as_numbers, decimal_mark
 from .columns import Kind, Values
 from .frames import as_series, column_names
 from .names import Names
 from .options import Reading
 from .read import Table, open_table
+from .rules import rule_of
 
 
 def names_by_position(width: int, origin: dict[str, Any]) -> list[str]:
@@ -78,6 +79,8 @@ class TypedTable:
         return {
             name: as_numbers(column, self.decimal, first_row)
             if name in numeric
+            else as_dates(column, rule_of(self.origin, name), first_row)
+            if self.inputs[name] is Kind.DATE
             else as_categories(column)
             for name, column in cells.items()
         }
