@@ -20,7 +20,7 @@ def main() -> None:
 
     # Rows are read, scored and written a chunk at a time, so a file may be of any length.
     if request.out:
-        write_table(scorer.chunks(), request.out)
+        write_table(scorer.chunks(), request.out, request.overwrite)
     else:
         write_csv(scorer.chunks(), sys.stdout.buffer)
     print(scorer.summary(), file=sys.stderr)

@@ -1,13 +1,15 @@
 """Writing tables a chunk at a time: CSV that is safe to open in a spreadsheet, and Parquet."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
+from ..base.errors import UserError
 from ..base.files import whole
 from .read import PARQUET
 
@@ -52,10 +54,11 @@ def write_csv(chunks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         if not mostly_text or pl.Series([text]).str.contains(_PERHAPS_FORMULA).item():
             text = _kept_as_text(plain).write_csv(include_header=False)
         file.write(text.encode())
+    file.flush()
 
 
-def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> None:
-    with whole(path) as partial:
+def write_table(chunks: Iterable[pl.DataFrame], path: Path, overwrite: bool = True) -> None:
+    with whole(path, overwrite) as partial:
         if path.suffix.lower() not in PARQUET:
             with partial.open("wb") as file:
                 write_csv(chunks, file)
@@ -64,8 +67,20 @@ def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> None:
             parts: list[Path] = []
             for chunk in chunks:
                 parts.append(Path(folder, f"{len(parts)}.parquet"))
-                chunk.write_parquet(parts[-1], compression="lz4", statistics=False)
-            pl.scan_parquet(parts, glob=False).sink_parquet(partial)
+                with _writing(path):
+                    chunk.write_parquet(parts[-1], compression="lz4", statistics=False)
+            with _writing(path):
+                pl.scan_parquet(parts, glob=False).sink_parquet(partial)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """polars reports a full disk as an error of its own, or as an OSError without a number."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError) as error:
+        cause = str(error).splitlines()[0].rpartition("underlying IO error: ")[2]
+        raise UserError(f"cannot write {path}: {cause}.") from None
 
 
 def probability_columns(p: np.ndarray, classes: list[str], exact: bool = False) -> list[pl.Series]:
