@@ -165,8 +165,8 @@ def test_damaged_and_newer_model_files(run, tmp_path):
         load(tmp_path / "cut")
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
-    save_file(load_file(path), tmp_path / "newer", metadata | {"format_version": "2"})
-    with pytest.raises(UserError, match="newer format version 2"):
+    save_file(load_file(path), tmp_path / "newer", metadata | {"format_version": "3"})
+    with pytest.raises(UserError, match="newer format version 3"):
         load(tmp_path / "newer")
     save_file(load_file(path), tmp_path / "extended", metadata | {"later": "anything"})
     assert load(tmp_path / "extended").classes == ["a", "b", "c"]

@@ -31,13 +31,13 @@ class Scorer:
     def __init__(self, model: SavedModel, request: Request) -> None:
         self.model, self.request = model, request
         self.exact = bool(request.out) and Path(request.out or "").suffix.lower() in PARQUET
-        self.tally = Tally(model.classes)
-        self.known = Positions(model.classes)
+        self.tally = Tally(model.class_names)
+        self.known = Positions(model.class_names)
         self.counts = Counter[str]()
         self.reasons = Counter[str]()
         self.least = None
         if request.coverage:
-            uncalibrated: list[dict[str, Any]] = [{"probabilities": []}] * len(model.classes)
+            uncalibrated: list[dict[str, Any]] = [{"probabilities": []}] * len(model.class_names)
             self.least = thresholds(model.extras.get("calibration", uncalibrated), request.coverage)
 
     def chunks(self) -> Iterator[pl.DataFrame]:
@@ -75,7 +75,7 @@ class Scorer:
         self, own: pl.DataFrame, X: Any, log_p: np.ndarray, doubts: list[Doubt]
     ) -> pl.DataFrame:
         """The file's own columns, then ours."""
-        classes, p = self.model.classes, np.exp(log_p)
+        classes, p = self.model.class_names, np.exp(log_p)
         ours = [pl.Series("predicted", classes).gather(log_p.argmax(1))]
         ours += probability_columns(p, classes, self.exact)
         if self.least is not None:
@@ -126,7 +126,7 @@ class Scorer:
             lines.append(f"{counted(self.counts['warned'], 'row')} with a warning:")
             lines += [f"  {count:,}: {why}" for why, count in self.reasons.most_common(5)]
         if self.least is not None and not self.least.all():
-            always = quoted(self.model.classes_[self.least == 0])
+            always = quoted(np.array(self.model.class_names)[self.least == 0])
             lines.append(f"In every set, for want of held-out rows that rule them out: {always}.")
         if self.tally.rows:
             scores = self.tally.to_json()

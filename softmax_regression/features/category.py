@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from .term import Caution, Columns, Entry, Term
 
 LONG_LIST = 50  # levels; in a longer list,
 RARE_BELOW = 5  # those with fewer rows than this are pooled
+# Pooled levels may be personal, such as e-mail addresses, and an unseen level is encoded as they
+# are. So this stands in for them all. No cell can match it, since cells lose their padding.
+UNLISTED = " (rare)"
 
 
 @dataclass(frozen=True)
 class Category(Term):
     levels: list[str]
-    pooled: list[str] = field(default_factory=list)
+    pooled: list[str] = field(default_factory=list)  # [UNLISTED]; an older file may list them
     baseline: list[str] = field(default_factory=list)  # a first level that gets no feature
+    pooled_count: int = 0
 
     kind, heading, gaps_become = "category", "Categories", "as a category"
 
@@ -41,7 +45,9 @@ class Category(Term):
             rare = set()
         levels = [level for level in seen if level not in rare]
         levels = levels if values.ordered else in_order(levels)
-        return cls(name, levels[drop_first:], sorted(rare), levels[:drop_first])
+        return cls(
+            name, levels[drop_first:], [UNLISTED] * bool(rare), levels[:drop_first], len(rare)
+        )
 
     @property
     def inputs(self) -> dict[str, Kind]:
@@ -78,7 +84,8 @@ class Category(Term):
 
     def cautions(self, columns: Columns) -> Iterator[Caution]:
         missing = gaps(columns[self.name])
-        yield (self._positions(columns) < 0) & ~missing, f"{self.name} has an unseen category"
+        unseen = "a rare or unseen" if UNLISTED in self.pooled else "an unseen"
+        yield (self._positions(columns) < 0) & ~missing, f"{self.name} has {unseen} category"
         if self._known.of("") < 0:
             yield missing, f"{self.name} is missing, as it never was in training"
 
@@ -87,5 +94,14 @@ class Category(Term):
         return {self.name: Coded(np.arange(len(levels)), levels)}
 
     def describe(self) -> str:
-        pooled = f", {len(self.pooled):,} rare ones pooled" if self.pooled else ""
+        count = self.pooled_count or len(self.pooled)
+        pooled = f", {count:,} rare ones pooled" if count else ""
         return f"{self.name} ({counted(len(self.baseline + self.levels), 'level')}{pooled})"
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        term = super().from_json(stored)
+        texts = [term.name, *term.levels + term.pooled + term.baseline]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"the levels of column '{term.name}' are not all text")
+        return term

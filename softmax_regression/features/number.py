@@ -1,8 +1,9 @@
 """A number: (value - shift) / scale, and a was-missing feature if training had gaps."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -98,3 +99,11 @@ class Number(Term):
         if low == high:
             low, high = self.low, self.high
         return {self.name: np.linspace(low, high, GRID_POINTS)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        term = super().from_json(stored)
+        numbers = (term.shift, term.scale, term.mean, term.deviation, term.low, term.high)
+        if not (isinstance(term.name, str) and all(map(math.isfinite, numbers)) and term.scale > 0):
+            raise ValueError(f"the scaling of column '{term.name}' is unusable")
+        return term

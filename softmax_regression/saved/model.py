@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,26 @@ from ..features.cautions import cautions
 from ..features.layout import Features
 from ..tables.frames import is_frame
 from ..tables.typed import from_frame, names_by_position
+from .labels import Label, typed_labels
 
 
 @dataclass(frozen=True)
 class SavedModel:
     weight: np.ndarray  # classes x features, for the encoded features
     bias: np.ndarray | None
-    classes: list[str]
+    class_names: list[str]  # as files and reports write them
     features: Features
     origin: dict[str, Any]  # the training file's columns, label and decimal mark
     extras: dict[str, Any] = field(default_factory=dict)  # the optional keys
 
     @property
+    def classes(self) -> list[Label]:
+        """The labels as `predict` gives them, in the order of `predict_proba`'s columns."""
+        return list(self.classes_.tolist())
+
+    @cached_property
     def classes_(self) -> np.ndarray:
-        return np.array(self.classes, dtype=object)
+        return typed_labels(self.class_names, self.origin.get("label_type"))
 
     def logits(self, X: Any) -> np.ndarray:
         """Rows x classes, from encoded rows, in float64."""
@@ -35,7 +42,7 @@ class SavedModel:
 
     def spans(self, count: int) -> list[slice]:
         """Blocks of rows. Wide ones are larger, since every column costs a few calls."""
-        width = self.features.row_entries + len(self.classes)
+        width = self.features.row_entries + len(self.class_names)
         return spans(count, width, min(max(2**21, 2048 * len(self.origin["names"])), 2**24))
 
     @naming_keywords()
@@ -52,7 +59,7 @@ class SavedModel:
         else:
             data = np.asarray(data)
             self.check_matrix(data)
-        probabilities = np.empty((len(data), len(self.classes)))
+        probabilities = np.empty((len(data), len(self.class_names)))
         for span in self.spans(len(data)):
             if isinstance(data, np.ndarray):
                 X = self.encode_matrix(data[span], span.start + 1)
@@ -62,7 +69,7 @@ class SavedModel:
         return probabilities
 
     def predict(self, data: Any) -> np.ndarray:
-        """The likeliest class of each row, as text."""
+        """The likeliest class of each row."""
         return self.classes_[self.predict_proba(data).argmax(1)]
 
     def check_matrix(self, matrix: np.ndarray) -> None:
