@@ -10,6 +10,7 @@ from .base.options import boolean, choice, number, option, path
 from .base.wording import nearest
 from .tables.options import Reading
 
+CV_BELOW = 5_000  # rows; one split of more is precise enough
 BUILT_IN = ("wine", "gaussians")
 IN_MEMORY = "<in memory>"  # stands for a frame or an array that was passed to fit()
 TABLES_ONLY = (
@@ -22,6 +23,7 @@ TABLES_ONLY = (
     "text",
     "weights",
     "test",
+    "time",
 )
 
 _count = number(int, "a whole number of 1 or more", lambda value: value >= 1)
@@ -30,6 +32,16 @@ _strength = number(float, "a number above 0, inf or auto", lambda value: value >
 
 def _data(text: str) -> str | Path:
     return text if text in (*BUILT_IN, IN_MEMORY) else path(text)
+
+
+def _group(text: str) -> str:
+    return "none" if text == "None" else text
+
+
+def _folds(text: str) -> int | str:
+    if text.lower() in ("none", "false", "0"):
+        return "none"
+    return number(int, "a number of folds from 2 to 100, or none", lambda n: 2 <= n <= 100)(text)
 
 
 def _pair(text: str) -> str:
@@ -58,16 +70,34 @@ class Settings(Reading):
     curves: tuple[str, ...] = option((), str, "numbers that get a curve", many=True)
     pairs: tuple[str, ...] = option((), _pair, "columns that act together, as age:sex", many=True)
     text: tuple[str, ...] = option((), str, "columns of free text to learn from", many=True)
-    weights: str | None = option(None, str, "a column of row counts")
+    weights: str | None = option(None, str, "a column of row counts or sampling weights")
+    weights_are: str | None = option(
+        None,
+        choice(["counts", "sampling"]),
+        "counts or sampling (default: counts, if all are whole and do not look like a survey's)",
+    )
+    group: str = option(
+        "auto",
+        _group,
+        "a column whose rows stay on one side of every split; auto looks for one, and for copied "
+        "rows; none splits rows freely",
+    )
+    time: str | None = option(None, str, "a column: train on earlier rows, test on later ones")
+    cv: int | str | None = option(
+        None,
+        _folds,
+        "score every row in so many folds, and save a model of all rows; or none (default: 5 for "
+        f"newton on a table, under {CV_BELOW:,} rows or with C inf)",
+    )
     class_weight: str | None = option(
         None,
         choice({"balanced": "balanced", "none": None}),
         "balanced: every class counts the same",
     )
-    test_size: float = option(
-        0.3,
+    test_size: float | None = option(
+        None,
         number(float, "from 0 to below 1", lambda value: 0 <= value < 1),
-        "the share of rows held out; 0 trains on all",
+        "the share of rows held out; 0 trains on all (default: 0.3, unless cv applies)",
     )
     test: str | Path | None = option(None, _data, "a separate test table, in place of a split")
     stratify: bool = option(True, boolean, "keep the classes' shares in the split")
@@ -133,8 +163,16 @@ class Settings(Reading):
             raise UserError(
                 f"{self.solver} cannot make the exact zeros of l1_ratio. Add --solver newton."
             )
+        if isinstance(self.cv, int) and self.solver != "newton":
+            raise UserError(
+                f"{self.solver} trains one model, and cv needs several. Add --solver newton."
+            )
+        if isinstance(self.cv, int) and (self.test or self.test_size is not None):
+            raise UserError("give either --cv, which scores every row, or --test_size or --test.")
+        if self.weights_are and not self.weights:
+            raise UserError("--weights_are needs a column of weights, named by --weights.")
         if self.kind != "table":
-            for name in TABLES_ONLY:
+            for name in (*TABLES_ONLY, *["group"] * bool(self.named_group)):
                 if getattr(self, name):
                     raise UserError(
                         f"{name} needs a table, and data is {self.name}. Give one with --data."
@@ -172,6 +210,18 @@ class Settings(Reading):
         """Whether this is a plain maximum-likelihood fit, for which p-values are valid."""
         unpenalised = self.solver == "newton" and math.inf == self.C
         return unpenalised and not (self.class_weight or self.terms == "auto" or self.text)
+
+    @property
+    def named_group(self) -> str | None:
+        return None if self.group in ("auto", "none") else self.group
+
+    def folds_for(self, rows: int) -> int | None:
+        """The number of folds that score a table of this length, or None for one split."""
+        if self.cv is not None:
+            return self.cv if isinstance(self.cv, int) else None
+        has_split = self.test_size is not None or self.test or self.time
+        applies = self.kind == "table" and self.solver == "newton" and not has_split
+        return 5 if applies and (rows < CV_BELOW or math.inf == self.C) else None
 
     def unused(self) -> set[str]:
         names = {"epochs", "lr", "batch_size", "log_every"} if self.solver == "newton" else set()

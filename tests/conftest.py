@@ -41,10 +41,11 @@ class Trained:
 
 @pytest.fixture
 def train(tmp_path, monkeypatch):
-    """Runs train.py in this process, in an empty folder, without plots unless asked."""
+    """Runs train.py in this process, in an empty folder: no plots, and one split, unless asked."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*flags, plots=False):
+    def run(*flags, plots=False, cv=False):
+        flags = flags if cv else ("--cv", "none", *flags)
         monkeypatch.setattr(sys, "argv", ["train.py", "--plots", str(plots), *map(str, flags)])
         with contextlib.redirect_stdout(io.StringIO()) as screen:
             status = train_script.main()
@@ -100,8 +101,8 @@ def mixed_frame(n=300, seed=0):
 
 @pytest.fixture
 def train_on(train, tmp_path):
-    def run(frame, *flags, plots=False):
+    def run(frame, *flags, **keywords):
         frame.to_csv(tmp_path / "table.csv", index=False)
-        return train("--data", "table.csv", "--target", "kind", *flags, plots=plots)
+        return train("--data", "table.csv", "--target", "kind", *flags, **keywords)
 
     return run

@@ -10,7 +10,6 @@ from torch import nn
 
 import plots
 import train as train_script
-from softmax_regression import load
 from softmax_regression.cli import session
 from softmax_regression.report import figures, style
 from softmax_regression.report.view import View
@@ -102,4 +101,3 @@ def test_the_baseline_guesses_by_the_training_shares(viewed):
             "log_loss": log_loss(rows.true, np.tile(shares, (len(rows), 1))),
         }
     )
-    assert load(run.folder).extras["held_out"] == run.metrics["test"]["per_class"]

@@ -18,7 +18,9 @@ from softmax_regression.settings import Settings
 def test_fit_gives_what_the_script_gives(train_on, tmp_path, capsys, kind, settings):
     frame = mixed_frame()
     frame.loc[::9, "size"], frame.loc[::14, "colour"] = np.nan, None
-    script = train_on(frame, *(text for k, v in settings.items() for text in (f"--{k}", v)))
+    script = train_on(
+        frame, *(text for k, v in settings.items() for text in (f"--{k}", v)), cv=True
+    )
     before = set(tmp_path.rglob("*"))
     run = fit(kind(frame) if callable(kind) else kind, target="kind", **settings)
     assert capsys.readouterr() == ("", "") and set(tmp_path.rglob("*")) == before
@@ -36,7 +38,7 @@ def test_fit_gives_what_the_script_gives(train_on, tmp_path, capsys, kind, setti
 
 def test_a_saved_run_has_the_scripts_files_without_its_four_plots(train_on, tmp_path):
     frame = mixed_frame()
-    script, run = train_on(frame, plots=True), fit(frame, target="kind")
+    script, run = train_on(frame, plots=True, cv=True), fit(frame, target="kind")
     folder = run.save(tmp_path / "new/place")
     missing = {path.name for path in script.folder.iterdir()} - {
         path.name for path in folder.iterdir()

@@ -63,7 +63,7 @@ def test_wine_matches_a_plain_script_and_loads_into_the_module(train):
     assert scores["balanced_accuracy"] == pytest.approx(
         balanced_accuracy_score(y_test, p.argmax(1))
     )
-    per_class = [list(own.values()) for own in scores["per_class"].values()]
+    per_class = [list(own.values())[:4] for own in scores["per_class"].values()]
     np.testing.assert_allclose(
         np.transpose(per_class), precision_recall_fscore_support(y_test, p.argmax(1), average=None)
     )

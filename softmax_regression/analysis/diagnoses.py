@@ -90,6 +90,8 @@ def _gives_label_away(values: np.ndarray, y: np.ndarray, n_classes: int, by_chan
 
 def giveaways(train: Sample, features: Features) -> Iterator[str]:
     n_classes = len(train.source.classes)
+    if (units := train.units) is not None:  # a unit's rows share their label and much else
+        train = train.subset(np.unique(units, return_index=True)[1])
     # Classes are sampled evenly, since a rare class is the likeliest to be leaked.
     counts = np.bincount(train.y)[train.y]
     rng = np.random.default_rng(0)
@@ -118,10 +120,26 @@ def never_predicted(train: Tally, shown: Tally, balanced: bool) -> Iterator[str]
     never = (shown.claimed == 0) & ((train.claimed == 0) | (shown.support >= 5))
     if never.any():
         names = quoted(train.classes[k] for k in np.flatnonzero(never))
-        remedy = "Collect" if balanced else "Try --class_weight balanced, collect"
+        remedy = (
+            "Collect"
+            if balanced
+            else (
+                "The probabilities are still true. To decide for rare classes more often, predict "
+                "with --priors balanced or --costs. Or collect"
+            )
+        )
         yield (
             f"Never predicted: {names}. {remedy} more rows of such a class, or merge it with a "
             "similar one."
+        )
+
+
+def reweighted(totals: np.ndarray, balanced: bool) -> Iterator[str]:
+    if balanced and totals.max() > 1.1 * totals.min():
+        yield (
+            "With class weights, the probabilities are for equal classes, so they overstate the "
+            f"rare ones: the rarest has {totals.min() / totals.sum():.1%} of the rows. For true "
+            "probabilities, train without --class_weight, and predict with --priors balanced."
         )
 
 

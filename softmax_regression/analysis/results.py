@@ -17,7 +17,9 @@ from ..training.dataset import Dataset
 from ..training.record import Training
 from . import diagnoses
 from .coefficients import coefficient_table
+from .evaluation import Evaluation, evaluate
 from .inference import Inference, infer, likelihood_statistics
+from .ranking import Ranking, ranking
 from .scores import Scores, score_part
 
 
@@ -27,9 +29,17 @@ class Results:
     data: Dataset
     training: Training
     train: Scores
-    test: Scores | None
+    evaluation: Evaluation
     model: SavedModel | None  # None if model.py's module is not one linear layer
     inference: Inference
+
+    @property
+    def test(self) -> Scores | None:
+        return self.evaluation.scores
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return ranking(self.shown)
 
     @property
     def shown(self) -> Scores:
@@ -62,6 +72,8 @@ class Results:
         overfit = 0 if self.test or not self.model else self.model.weight.size
         guessing = list(diagnoses.guessing(self.shown, data.train.class_totals(), overfit))
         return [
+            *filter(None, [self.evaluation.doubt()]),
+            *diagnoses.reweighted(data.train.class_totals(), balanced),
             *diagnoses.unconverged(self.training.problem, self.settings.solver, self.inference),
             *diagnoses.separation(data.train, data.features, self.inference),
             *diagnoses.collinearity(data.features, self.inference),
@@ -77,9 +89,11 @@ class Results:
             metrics["converged"] = not training.problem and self.inference.separating is None
         if self.settings.l1_ratio:
             metrics["kept_features"] = self.kept_features
+        metrics["evaluation"] = self.evaluation.to_json()
         for key, scores in (("train", self.train), ("test", self.test)):
             if scores:
                 metrics[key] = scores.tally.to_json() | {"baseline": scores.tally.baseline(totals)}
+        self.ranking.add_to(metrics["test" if self.test else "train"])
         if self.inference.std_errors is not None:
             n_weights = (len(totals) - 1) * (len(self.data.features.names) + self.settings.bias)
             metrics |= likelihood_statistics(metrics["train"]["log_loss"], totals, n_weights)
@@ -94,21 +108,33 @@ def _how_trained(training: Training, solver: str) -> dict[str, Any]:
 def analyse(data: Dataset, training: Training, settings: Settings) -> Results:
     model, entries = training.model, data.features.row_entries
     train = score_part("training", data.train, model.logits, entries)
-    test = score_part("test", data.test, model.logits, entries) if data.test else None
+    evaluation = evaluate(data, training)
+    test = evaluation.scores
     if not all(math.isfinite(scores.tally.loss) for scores in (train, test) if scores):
         raise UserError(
             "the trained model's loss is not finite. Look for extreme values in the data."
         )
     if not isinstance(model, SavedModel):
-        return Results(settings, data, training, train, test, None, Inference())
-    extras: dict[str, Any] = {"training": _how_trained(training, settings.solver)}
+        return Results(settings, data, training, train, evaluation, None, Inference())
+    totals = np.bincount(data.train.y, data.train.fitting_weights(settings.class_weight))
+    extras: dict[str, Any] = {
+        "training": _how_trained(training, settings.solver),
+        "priors": (totals / totals.sum()).tolist(),
+    }
     if test:
         extras["held_out"] = test.tally.to_json()["per_class"]
         extras["calibration"] = calibration(
-            test.true, np.exp(-test.losses), test.sample.weights, len(data.classes)
+            test.true,
+            np.exp(-test.losses),
+            test.sample.weights,
+            len(data.classes),
+            test.sample.source.counts,
+            test.sample.units,
         )
     inference = Inference()
     if settings.inference:
         mean_loss, separable = train.tally.loss / train.tally.total, training.problem == SEPARABLE
         inference = infer(model, data.train, data.reference, mean_loss, separable)
-    return Results(settings, data, training, train, test, replace(model, extras=extras), inference)
+    return Results(
+        settings, data, training, train, evaluation, replace(model, extras=extras), inference
+    )

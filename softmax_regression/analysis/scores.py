@@ -10,6 +10,7 @@ from ..base.arrays import log_softmax, spans
 from ..base.tally import Tally
 from ..datasets.encoded import Part
 from ..datasets.source import Sample
+from .precision import independent_cases
 
 Logits = Callable[[np.ndarray | slice], np.ndarray]  # for some of a sample's rows
 
@@ -44,16 +45,21 @@ def log_probabilities(logits: Logits, blocks: list[slice]) -> Iterator[tuple[sli
     return ((span, log_softmax(logits(span))) for span in blocks)
 
 
-def score(name: str, sample: Sample, logits: Logits, row_entries: int) -> Scores:
-    classes = sample.source.classes
-    blocks, predicted = spans(len(sample), row_entries + len(classes)), np.empty(len(sample), int)
+def score(
+    name: str, sample: Sample, logits: Logits, row_entries: int, refitted: bool = False
+) -> Scores:
+    """`refitted` says that the logits come from the models of several folds."""
+    classes, predicted = sample.source.classes, np.empty(len(sample), int)
+    blocks = spans(len(sample), row_entries + len(classes), max(2**20, 2048 * len(classes)))
     confidence, losses = np.empty((2, len(sample)))
     for span, log_p in log_probabilities(logits, blocks):
         rows, predicted[span] = np.arange(len(log_p)), log_p.argmax(1)
         confidence[span] = np.exp(log_p[rows, predicted[span]])
         losses[span] = -log_p[rows, sample.y[span]]
-    tally = Tally(classes)
+    tally = Tally(classes, sample.weights is not None and not sample.source.counts)
     tally.add(sample.y, predicted, losses, sample.weights)
+    if name != "training":
+        tally.independent = independent_cases(sample, predicted == sample.y, tally.cases, refitted)
     return Scores(name, sample, logits, blocks, predicted, confidence, losses, tally)
 
 

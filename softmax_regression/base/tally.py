@@ -1,4 +1,4 @@
-"""Scores of predictions against true classes. Row weights count as frequencies."""
+"""Scores of predictions against true classes."""
 
 import math
 from typing import Any
@@ -18,11 +18,12 @@ def wilson(share: float, count: float) -> tuple[float, float]:
 class Tally:
     """Sums over rows, added a block at a time."""
 
-    def __init__(self, classes: list[str]) -> None:
+    def __init__(self, classes: list[str], sampling_weights: bool = False) -> None:
         self.classes, self.rows = classes, 0
+        self.independent = math.inf  # what the rows amount to, where they depend on each other
         self.support, self.claimed, self.right = np.zeros((3, len(classes)))
         self.loss = self._squared_weights = 0.0
-        self._whole_weights = True
+        self._whole_weights = not sampling_weights
 
     def add(
         self,
@@ -47,7 +48,8 @@ class Tally:
     @property
     def cases(self) -> float:
         """How many observations the rows amount to. Weights that are no counts get Kish's size."""
-        return self.total if self._whole_weights else self.total**2 / self._squared_weights
+        alone = self.total if self._whole_weights else self.total**2 / self._squared_weights
+        return min(alone, self.independent)
 
     @property
     def accuracy(self) -> float:

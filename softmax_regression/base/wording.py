@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import SupportsFloat
 
 
-def counted(count: float, noun: str) -> str:
+def counted(count: SupportsFloat, noun: str) -> str:
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{count:,.0f} {noun if count == 1 else plural}"
 

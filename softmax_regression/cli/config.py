@@ -11,6 +11,8 @@ from ..base.wording import listed, nearest
 from ..settings import BUILT_IN, Settings
 from .flags import Parser
 
+WAYS_TO_TEST = ("test_size", "test", "cv")  # a flag for one replaces the file's choice
+
 
 def read_settings(
     recipes: Path, usage: str | None = None, argv: list[str] | None = None
@@ -23,8 +25,8 @@ def read_settings(
     if config is None and flags.get("data", "wine") in BUILT_IN:
         config = recipes / f"{flags.get('data', 'wine')}.yaml"
     values = _read_yaml(config, parser) if config else {}
-    if "test_size" in flags:
-        values.pop("test", None)
+    if flags.keys() & {"test_size", "test"} or isinstance(flags.get("cv"), int):
+        values = {name: value for name, value in values.items() if name not in WAYS_TO_TEST}
     values |= flags
     settings = Settings(**values)
     if unused := [f"--{name}" for name in flags if name in settings.unused()]:

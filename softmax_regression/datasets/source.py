@@ -23,7 +23,14 @@ class Source:
     dropped: dict[str, str] = field(default_factory=dict)  # column -> the setting that drops it
     untyped: dict[str, pl.Series] = field(default_factory=dict)  # those, with all the file's rows
     notes: tuple[str, ...] = ()
-    time: str | None = None  # the column that the split follows
+    # What ties the rows together. Each array has a number for every row.
+    counts: bool = False  # a weight is that many equal cases
+    time: str | None = None  # the column that the split follows,
+    times: np.ndarray | None = None  # and the rank of each row's time
+    group: str | None = None  # the column that names the units
+    units: np.ndarray | None = None  # rows that are no independent cases: a group's, or copies
+    bonds: np.ndarray | None = None  # rows that stay on one side of every split
+    possible_group: tuple[str, np.ndarray] | None = None  # may name units, or be a category
 
     @classmethod
     def from_arrays(
@@ -58,6 +65,18 @@ class Sample:
     @property
     def rows(self) -> np.ndarray:
         return self.source.rows[self.positions]
+
+    @property
+    def each(self) -> np.ndarray:
+        """The weights, or ones."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """Numbered from 0."""
+        if self.source.units is None:
+            return None
+        return np.unique(self.source.units[self.positions], return_inverse=True)[1]
 
     def values(self, name: str) -> Values:
         values = self.source.columns[name].values

@@ -50,4 +50,7 @@ def _predictions(scores: Scores) -> Iterator[pl.DataFrame]:
             "true": names.gather(scores.true[span]),
             "predicted": names.gather(scores.predicted[span]),
         }
-        yield pl.DataFrame(known).hstack(probability_columns(np.exp(log_p), classes))
+        columns = probability_columns(np.exp(log_p), classes)
+        if scores.sample.weights is not None:
+            columns.append(pl.Series("weight", scores.sample.weights[span]))
+        yield pl.DataFrame(known).hstack(columns)

@@ -36,9 +36,10 @@ def solver_line(settings: Settings) -> str:
 def data_lines(data: Dataset, settings: Settings, most: int | None = ON_SCREEN) -> list[str]:
     """`most` shortens the lists of what is used. What is left out is always named in full."""
     counts = np.bincount(data.train.y)
+    tested_rows = counted(len(data.test or ()), "test row")
+    rows = f"{counted(len(data.train), 'training row')} and {tested_rows}"
     lines = [
-        f"Data: {settings.name}, {counted(len(data.train), 'training row')} and "
-        f"{counted(len(data.test or ()), 'test row')}, "
+        f"Data: {settings.name}, {counted(len(data.train), 'row') if data.split.folds else rows}, "
         f"{counted(len(data.features.names), 'feature')}, "
         f"{counted(len(data.classes), 'class')}"
     ]
@@ -53,7 +54,8 @@ def data_lines(data: Dataset, settings: Settings, most: int | None = ON_SCREEN) 
         by_reason[reason].append(name)
     lines += [f"Left out, {reason}: {listed(names, None)}" for reason, names in by_reason.items()]
     lines += data.notes
-    if data.test and not (tested := np.bincount(data.test.y, minlength=len(counts))).all():
+    held = [data.test.y] if data.test else [held.y for _, held in data.split.folds]
+    if held and not (tested := np.bincount(np.concatenate(held), minlength=len(counts))).all():
         untested = (data.classes[k] for k in np.flatnonzero(tested == 0))
         lines.append(
             f"Trained on but not evaluated, for want of test rows: {quoted(untested, most)}"
@@ -109,6 +111,7 @@ def result_lines(results: Results) -> list[str]:
     """What the screen shows once training is over."""
     return [
         *fit_lines(results, ON_SCREEN),
-        f"{results.shown.name.capitalize()} accuracy: {results.shown.tally.sentence()}",
+        *[results.evaluation.sentence()] * bool(results.evaluation.folds or results.settings.time),
+        f"{'Test' if results.test else 'Training'} accuracy: {results.shown.tally.sentence()}",
         *(f"Warning: {diagnosis}" for diagnosis in results.diagnoses),
     ]

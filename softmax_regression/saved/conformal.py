@@ -9,16 +9,32 @@ KEPT_PER_CLASS = (200, 5_000)
 
 
 def calibration(
-    true: np.ndarray, p_true: np.ndarray, weights: np.ndarray | None, n_classes: int
+    true: np.ndarray,
+    p_true: np.ndarray,
+    weights: np.ndarray | None,
+    n_classes: int,
+    counts: bool = False,
+    units: np.ndarray | None = None,
 ) -> list[dict[str, Any]]:
     """For each class, the probabilities that its held-out rows gave it, largest first."""
     most = int(np.clip(KEPT_ROWS // n_classes, *KEPT_PER_CLASS))
-    order = np.random.default_rng(0).permutation(len(true))
+    rng = np.random.default_rng(0)
+    order = rng.permutation(len(true))
     order = order[np.argsort(true[order], kind="stable")]
     by_class = []
     for rows in np.split(order, np.bincount(true, minlength=n_classes).cumsum()[:-1]):
+        if counts and weights is not None and len(rows):  # cases are drawn, not rows
+            ends = weights[rows].astype(np.int64).cumsum()
+            cases = int(ends[-1])
+            rows = rows[
+                ends.searchsorted(rng.choice(cases, min(most, cases), replace=False), "right")
+            ]
         rows = rows[:most][np.argsort(-p_true[rows[:most]])]
-        extra = {} if weights is None else {"weights": weights[rows].tolist()}
+        own = None if weights is None or counts else weights[rows]
+        extra: dict[str, Any] = {} if own is None else {"weights": own.tolist()}
+        if units is not None and len(rows):
+            sizes = np.bincount(np.unique(units[rows], return_inverse=True)[1], own)
+            extra["unit"] = float(sizes @ sizes / sizes.sum())  # the weight of a typical row's unit
         by_class.append({"probabilities": p_true[rows].tolist(), **extra})
     return by_class
 
@@ -30,7 +46,8 @@ def thresholds(by_class: list[dict[str, Any]], coverage: float) -> np.ndarray:
         p = held_out["probabilities"]
         weights = np.array(held_out.get("weights", np.ones(len(p))))
         # The new row counts too, at the largest weight: unweighted, the rank is (n + 1) * coverage.
-        needed = coverage * (weights.sum() + weights.max(initial=0)) * (1 - 1e-12)
+        new = max(weights.max(initial=0), held_out.get("unit", 0))
+        needed = coverage * (weights.sum() + new) * (1 - 1e-12)
         rank = np.searchsorted(weights.cumsum(), needed)
         if rank < len(p):
             least[k] = p[rank] * (1 - 1e-9)  # a tie must not be lost to rounding

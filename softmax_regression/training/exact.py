@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..base import limits
-from ..datasets.encoded import MappedRows, Part
+from ..base.errors import UserError
+from ..datasets.encoded import MappedRows, Part, encode
+from ..datasets.source import Sample
+from ..features.layout import Features
 from ..saved.model import SavedModel
 from ..settings import Settings
 from ..solver import ROUGH, SEPARABLE, TOL, Fold, Rows, Stopping, current_team, fit, search
 from .dataset import Dataset
 from .record import Training
-from .split import folds_of
+from .splitter import folds_of
+from .terms import fit_features
+from .validation import cross_validate
 
 Progress = Callable[[str | None], object]  # called with a new stage's name, and for each step
 POLISH = Stopping(tol=1e-14, max_iter=60)  # standard errors need more digits than predictions
@@ -32,19 +37,37 @@ def solver_rows(part: Part, intercept: bool, device: str) -> Rows:
 
 
 def fit_exactly(data: Dataset, settings: Settings, progress: Progress = lambda _: None) -> Training:
-    train, C, path = data.train, settings.fixed_C, None
+    """The run's model, and the further ones that score it."""
+
+    def train_on(sample: Sample) -> SavedModel | None:
+        progress("Scoring out of fold")
+        try:
+            features = fit_features(sample, settings)
+        except UserError:  # all rows together had features, so here none of them varies
+            return None
+        part = encode(sample, features, exact=not settings.standardize)
+        return cast(SavedModel, _solve(part, features, settings, lambda _: progress(None)).model)
+
+    return replace(
+        _solve(data.train, data.features, settings, progress, polish=settings.inference),
+        out_of_fold=cross_validate(data.split.folds, train_on),
+        grouped=cross_validate(data.split.grouped, train_on),
+    )
+
+
+def _solve(
+    train: Part, features: Features, settings: Settings, progress: Progress, polish: bool = False
+) -> Training:
+    source, C, path = train.source, settings.fixed_C, None
     rows = solver_rows(train, settings.bias, settings.device)
     weights = train.fitting_weights(settings.class_weight)
     stopping = Stopping(
         TOL if settings.tol is None else settings.tol, report=lambda _: progress(None)
     )
     if C is None:
-        factors = (
-            1.0 if weights is None else weights / (1 if train.weights is None else train.weights)
-        )
+        factors = 1.0 if weights is None else weights / train.each
         folds = (
-            Fold(fold.train * factors, fold.held * factors)
-            for fold in folds_of(train, settings.seed)
+            Fold(own * factors, held * factors) for own, held in folds_of(train, settings.seed)
         )
 
         def announce(C: float) -> None:
@@ -56,15 +79,15 @@ def fit_exactly(data: Dataset, settings: Settings, progress: Progress = lambda _
         C = path.C
     else:
         solution = fit(rows, weights, C, settings.l1_ratio, stopping)
-    losses, size = solution.history, solution.weights.size + len(data.classes) * settings.bias
-    if settings.inference and solution.problem != SEPARABLE and size <= limits.INFERENCE_WEIGHTS:
+    losses, size = solution.history, solution.weights.size + len(source.classes) * settings.bias
+    if polish and solution.problem != SEPARABLE and size <= limits.INFERENCE_WEIGHTS:
         polished = fit(rows, weights, C, 0.0, POLISH, (solution.weights, solution.intercepts))
         # Rounding may end so fine a fit, which is no fault where the first one had converged.
         is_fault = solution.problem or polished.problem == SEPARABLE
         solution = polished if is_fault else replace(polished, problem=None)
         losses = losses + polished.history
     bias = solution.intercepts if settings.bias else None
-    model = SavedModel(solution.weights, bias, data.classes, data.features, data.source.origin)
+    model = SavedModel(solution.weights, bias, source.classes, features, source.origin)
     history: dict[str, list[Any]] = {"epoch": list(range(1, len(losses) + 1)), "train_loss": losses}
     return Training(model, history, C, path, solution.problem)
 

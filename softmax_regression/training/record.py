@@ -6,6 +6,7 @@ from typing import Any
 from ..saved.model import SavedModel
 from ..solver import SearchPath
 from .network import Network
+from .validation import OutOfFold
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,5 @@ class Training:
     path: SearchPath | None = None
     problem: str | None = None  # why it has not converged
     interrupted: bool = False
+    out_of_fold: OutOfFold | None = None
+    grouped: OutOfFold | None = None  # scored again, with a possible group's rows kept together
