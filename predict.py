@@ -3,6 +3,7 @@
 python predict.py outputs/customers-001 new.csv                    # CSV on standard output
 python predict.py outputs/customers-001 new.csv --out scored.csv
 python predict.py outputs/customers-001 new.csv --coverage 0.9 --explain
+python predict.py outputs/customers-001 new.csv --priors estimate --costs costs.csv
 """
 
 import sys

@@ -104,8 +104,11 @@ def test_a_lost_bias_and_an_unknown_kind_are_named(saved, reloaded):
 def test_the_oldest_sufficient_version_is_written(saved, tmp_path):
     model = load(saved)
     assert opened(saved)[1]["format_version"] == "1"
-    save_model(replace(model, origin=model.origin | {"rules": {}}), tmp_path)
-    assert opened(saved)[1]["format_version"] == "2" and load(saved).classes == model.classes
+    for column, version in [("unused", "1"), ("age", "2")]:
+        rules = {"rules": {column: {"sentinels": [-9999]}}}
+        save_model(replace(model, origin=model.origin | rules), tmp_path)
+        assert opened(saved)[1]["format_version"] == version
+        assert ("rules" in load(saved).origin) == (version == "2")
 
 
 def test_too_much_metadata_names_the_column(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..base.errors import UserError
+from ..base.files import exists_already
 from ..base.options import boolean, number, option, path
 from ..tables.options import Reading
 from ..tables.read import WORKBOOKS
@@ -22,6 +23,12 @@ class Request(Reading):
         "add a set of classes that holds the true one this often",
     )
     explain: bool = option(False, boolean, "add the features that decided each prediction")
+    priors: tuple[str, ...] = option(
+        (), str, "the class shares to predict for: balanced, estimate, or a=0.1 b=0.9", many=True
+    )
+    costs: Path | None = option(
+        None, path, "a table of costs, true class by decision: predict the cheapest decision"
+    )
 
 
 def read_request(usage: str | None = None, argv: list[str] | None = None) -> Request:
@@ -39,7 +46,7 @@ def read_request(usage: str | None = None, argv: list[str] | None = None) -> Req
         ):
             raise UserError("--out must name a .csv or .parquet file.")
         if request.out.exists() and not request.overwrite:
-            raise UserError(f"{request.out} exists. Choose another name, or add --overwrite.")
+            raise exists_already(request.out)
         if not request.out.parent.is_dir():
             raise UserError(f"there is no folder {request.out.parent}.")
     return request

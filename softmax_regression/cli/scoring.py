@@ -4,19 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ..base.arrays import log_softmax
+from ..base.arrays import log_softmax, softmax
 from ..base.errors import UserError
 from ..base.npy import open_matrix
 from ..base.tally import Tally
-from ..base.wording import counted, quoted
+from ..base.wording import counted, listed, quoted
 from ..features.cautions import Doubt, cautions, matrix_cautions
 from ..saved.conformal import prediction_sets, thresholds
+from ..saved.costs import read_costs
 from ..saved.model import SavedModel
+from ..saved.priors import ShareEstimate, given_shares, is_estimate, log_ratios, usable_weights
 from ..saved.reasons import reasons
 from ..tables.cells import GAPS, as_categories, parse_numbers
 from ..tables.columns import Positions
@@ -24,7 +26,16 @@ from ..tables.options import Reading
 from ..tables.read import PARQUET
 from ..tables.typed import TypedTable
 from ..tables.write import probability_columns
+from .deciding import Ledger
 from .request import Request
+
+
+class Block(NamedTuple):
+    own: pl.DataFrame  # the file's columns
+    X: Any
+    doubts: list[Doubt]
+    true: np.ndarray | None = None  # positions among the classes; -1 for none
+    weights: np.ndarray | None = None
 
 
 class Scorer:
@@ -39,63 +50,102 @@ class Scorer:
         if request.coverage:
             uncalibrated: list[dict[str, Any]] = [{"probabilities": []}] * len(model.class_names)
             self.least = thresholds(model.extras.get("calibration", uncalibrated), request.coverage)
+        self.ledger = (
+            Ledger(read_costs(request.costs, model.class_names)) if request.costs else None
+        )
+        self.notes: list[str] = []
+        self.offsets = log_ratios(self._shares(), model.trained_shares) if request.priors else None
+
+    def _shares(self) -> np.ndarray:
+        names, trained = self.model.class_names, self.model.trained_shares
+        if is_estimate(self.request.priors):  # a pass of its own: every row's result depends on it
+            estimate = ShareEstimate(trained)
+            for block in self._blocks():
+                estimate.add(softmax(self.model.logits(block.X).T).T, block.weights)
+            shares, heading = estimate.shares(), "Estimated class shares"
+            self.notes += filter(None, [estimate.caution])
+        else:
+            shares, heading = given_shares(self.request.priors, names, trained), "Class shares"
+        for title, own in (("The model's own", trained), (heading, shares)):
+            each = (f"{name} {share:.2%}" for name, share in zip(names, own, strict=True))
+            self.notes.insert(0, f"{title}: {listed(each, 30)}")
+        return shares
 
     def chunks(self) -> Iterator[pl.DataFrame]:
-        if self.request.file.suffix.lower() == ".npy":
-            return self._matrix_chunks()
-        return self._table_chunks()
+        return map(self._scored, self._blocks())
 
-    def _matrix_chunks(self) -> Iterator[pl.DataFrame]:
+    def _blocks(self) -> Iterator[Block]:
+        if self.request.file.suffix.lower() == ".npy":
+            return self._matrix_blocks()
+        return self._table_blocks()
+
+    def _matrix_blocks(self) -> Iterator[Block]:
         model, matrix = self.model, open_matrix(self.request.file)
         model.check_matrix(matrix)
         for span in model.spans(len(matrix)):
             X = model.encode_matrix(matrix[span], span.start + 1)
             own = pl.DataFrame({"row": np.arange(span.start, span.stop) + 1})
-            doubts = matrix_cautions(model.features, matrix[span])
-            yield self._beside(own, X, log_softmax(model.logits(X)), doubts)
+            yield Block(own, X, matrix_cautions(model.features, matrix[span]))
 
-    def _table_chunks(self) -> Iterator[pl.DataFrame]:
-        model = self.model
+    def _table_blocks(self) -> Iterator[Block]:
+        model, rows = self.model, 0
         table = TypedTable.open(
             self.request.file, model.features.inputs, model.origin, Reading.taken_from(self.request)
         )
         for chunk in table.table.chunks:
             for span in model.spans(chunk.height):
                 own = chunk[span]
-                columns = table.columns(own, first_row=self.counts["rows"] + 1)
-                X = model.features.encode(columns)
-                log_p = log_softmax(model.logits(X))
-                if table.target:
-                    self._compare(table, own, log_p)
-                yield self._beside(own, X, log_p, cautions(model.features, columns))
-        if not self.counts["rows"]:
+                columns = table.columns(own, first_row=rows + 1)
+                rows += own.height
+                X, doubts = model.features.encode(columns), cautions(model.features, columns)
+                yield Block(own, X, doubts, self._true(table, own), _weights(table, own))
+        if not rows:
             raise UserError("the file has a header, but no rows.")
 
-    def _beside(
-        self, own: pl.DataFrame, X: Any, log_p: np.ndarray, doubts: list[Doubt]
-    ) -> pl.DataFrame:
+    def _true(self, table: TypedTable, own: pl.DataFrame) -> np.ndarray | None:
+        if not table.target:
+            return None
+        labels = as_categories(own.get_column(table.target), merge_gaps=False)
+        true = labels.positions_in(self.known)
+        if self.request.na_labels == "drop":
+            true[labels.where(lambda level: level.lower() in GAPS)] = -1
+        return true
+
+    def _scored(self, block: Block) -> pl.DataFrame:
         """The file's own columns, then ours."""
-        classes, p = self.model.class_names, np.exp(log_p)
-        ours = [pl.Series("predicted", classes).gather(log_p.argmax(1))]
-        ours += probability_columns(p, classes, self.exact)
+        classes, ledger = self.model.class_names, self.ledger
+        as_trained = log_softmax(self.model.logits(block.X))
+        log_p = as_trained if self.offsets is None else log_softmax(as_trained + self.offsets)
+        p, weights = np.exp(log_p), np.ones(len(log_p)) if block.weights is None else block.weights
+        merits = log_p  # rows x classes: the largest wins, and the next is the runner-up
+        if ledger:
+            expected = ledger.costs.expected(p)
+            ledger.add(expected, block.true, weights)
+            predicted = pl.Series(ledger.costs.decisions).gather(expected.argmin(1))
+            if ledger.only_classes:
+                merits = np.full_like(p, -np.inf)
+                merits[:, ledger.costs.classes] = -expected
+        best = merits.argmax(1)
+        if not ledger or ledger.only_classes:
+            predicted = pl.Series(classes).gather(best)
+        if block.true is not None:
+            rows = np.flatnonzero((block.true >= 0) & (weights > 0))
+            self.counts["unscored"] += len(p) - len(rows)
+            true = block.true[rows]
+            self.tally.add(true, best[rows], -log_p[rows, true], weights[rows])
+
+        ours = [predicted.alias("predicted"), *probability_columns(p, classes, self.exact)]
         if self.least is not None:
-            rows, members = np.nonzero(prediction_sets(p, self.least))
-            texts = pl.Series([json.dumps(name, ensure_ascii=False) for name in classes])
-            ours.append(
-                ("[" + _joined(rows, texts.gather(members), ", ", len(p)) + "]").alias("set")
-            )
+            # Calibrated class by class, the sets hold for any shares, but only on these values.
+            ours.append(_sets(np.exp(as_trained), self.least, classes).alias("set"))
         if self.request.explain:
-            ours.append(reasons(self.model, X, log_p).alias("why"))
-        ours.append(self._warnings(doubts, len(p)).alias("warning"))
+            why = reasons(self.model, block.X, merits)
+            if ledger and not ledger.only_classes:
+                why = "likeliest is " + pl.Series(classes).gather(best) + ": " + why
+            ours.append(why.alias("why"))
+        ours.append(self._warnings(block.doubts, len(p)).alias("warning"))
         self.counts["rows"] += len(p)
-        taken = set(own.columns)
-        for at, column in enumerate(ours):
-            name = column.name
-            while name in taken:
-                name += "_model"
-            taken.add(name)
-            ours[at] = column.alias(name)
-        return own.hstack(ours)
+        return _beside(block.own, ours)
 
     def _warnings(self, doubts: list[Doubt], count: int) -> pl.Series:
         rows = np.concatenate([np.empty(0, int), *(rows for rows, _ in doubts)])
@@ -104,18 +154,6 @@ class Scorer:
         self.reasons.update({why: len(rows) for rows, why in doubts})
         texts = pl.Series([why for _, why in doubts], dtype=pl.String)
         return _joined(rows, texts.gather(which), "; ", count)
-
-    def _compare(self, table: TypedTable, own: pl.DataFrame, log_p: np.ndarray) -> None:
-        labels = as_categories(own.get_column(str(table.target)), merge_gaps=False)
-        true = labels.positions_in(self.known)
-        if self.request.na_labels == "drop":
-            true[labels.where(lambda level: level.lower() in GAPS)] = -1
-        weights = np.ones(len(true))
-        if table.weights:
-            weights = parse_numbers(own.get_column(table.weights), table.decimal or ".")[0]
-        rows = np.flatnonzero((true >= 0) & (weights > 0) & np.isfinite(weights))
-        self.counts["unscored"] += len(true) - len(rows)
-        self.tally.add(true[rows], log_p.argmax(1)[rows], -log_p[rows, true[rows]], weights[rows])
 
     def summary(self) -> str:
         out = self.request.out
@@ -128,9 +166,11 @@ class Scorer:
         if self.least is not None and not self.least.all():
             always = quoted(np.array(self.model.class_names)[self.least == 0])
             lines.append(f"In every set, for want of held-out rows that rule them out: {always}.")
+        lines += self.notes + (self.ledger.lines() if self.ledger else [])
         if self.tally.rows:
             scores = self.tally.to_json()
-            lines.append(f"Accuracy: {self.tally.sentence()}")
+            of = " of the likeliest class" if self.ledger and not self.ledger.only_classes else ""
+            lines.append(f"Accuracy{of}: {self.tally.sentence()}")
             lines.append(
                 f"Balanced accuracy: {scores['balanced_accuracy']:.2%}; log loss: "
                 f"{scores['log_loss']:.4f}"
@@ -141,6 +181,29 @@ class Scorer:
                     "with a label that is missing or new to the model."
                 )
         return "\n".join(lines)
+
+
+def _weights(table: TypedTable, own: pl.DataFrame) -> np.ndarray | None:
+    if not table.weights:
+        return None
+    return usable_weights(parse_numbers(own.get_column(table.weights), table.decimal or ".")[0])
+
+
+def _sets(p: np.ndarray, least: np.ndarray, classes: list[str]) -> pl.Series:
+    rows, members = np.nonzero(prediction_sets(p, least))
+    texts = pl.Series([json.dumps(name, ensure_ascii=False) for name in classes])
+    return "[" + _joined(rows, texts.gather(members), ", ", len(p)) + "]"
+
+
+def _beside(own: pl.DataFrame, ours: list[pl.Series]) -> pl.DataFrame:
+    taken, renamed = set(own.columns), []
+    for column in ours:
+        name = column.name
+        while name in taken:
+            name += "_model"
+        taken.add(name)
+        renamed.append(column.alias(name))
+    return own.hstack(renamed)
 
 
 def _joined(rows: np.ndarray, texts: pl.Series, separator: str, count: int) -> pl.Series:

@@ -63,11 +63,11 @@ class Category(Term):
         return 1
 
     @cached_property
-    def _known(self) -> Positions:
+    def known(self) -> Positions:
         return Positions(self.levels + self.pooled + self.baseline)
 
     def _positions(self, columns: Columns) -> np.ndarray:
-        return cast(Coded, columns[self.name]).positions_in(self._known)
+        return cast(Coded, columns[self.name]).positions_in(self.known)
 
     def encode(self, columns: Columns) -> Iterator[Entry]:
         positions, count = self._positions(columns), len(self.levels)
@@ -86,7 +86,7 @@ class Category(Term):
         missing = gaps(columns[self.name])
         unseen = "a rare or unseen" if UNLISTED in self.pooled else "an unseen"
         yield (self._positions(columns) < 0) & ~missing, f"{self.name} has {unseen} category"
-        if self._known.of("") < 0:
+        if self.known.of("") < 0:
             yield missing, f"{self.name} is missing, as it never was in training"
 
     def grid(self, columns: Columns) -> dict[str, Values]:

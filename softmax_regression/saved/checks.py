@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..tables.rules import rule_of
 from .model import SavedModel
 
 
@@ -42,6 +43,8 @@ def check_model(model: SavedModel) -> None:
         and len(model.classes_) == count,
         "its origin does not describe a training file",
     )
+    for name in model.features.inputs:
+        rule_of(origin, name)
     if "priors" in extras:
         _require(_are_shares(extras["priors"], count), "its priors are not a share for each class")
     if "calibration" in extras:

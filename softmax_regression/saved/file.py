@@ -12,6 +12,7 @@ from safetensors.numpy import save
 from ..base.errors import UserError
 from ..base.files import write_file
 from ..features.layout import KINDS, Features
+from ..tables.rules import origin_for
 from .checks import check_model, check_not_wiped
 from .model import SavedModel
 
@@ -28,7 +29,7 @@ _UPGRADE = "Upgrade softmax-regression to open it."
 def format_version(model: SavedModel) -> int:
     """The oldest version whose readers give this model's probabilities."""
     plain = all(term.kind in _VERSION_1_KINDS for term in model.features.terms)
-    return 1 if plain and "rules" not in model.origin else 2
+    return 1 if plain and "rules" not in origin_for(model.origin, model.features.inputs) else 2
 
 
 def save_model(model: SavedModel, folder: Path) -> None:
@@ -36,8 +37,8 @@ def save_model(model: SavedModel, folder: Path) -> None:
     tensors = {"linear.weight": np.ascontiguousarray(model.weight)}
     if model.bias is not None:
         tensors["linear.bias"] = np.ascontiguousarray(model.bias)
-    columns = model.features.to_json()
-    keys = {"classes": model.class_names, "columns": columns, "origin": model.origin}
+    columns, origin = model.features.to_json(), origin_for(model.origin, model.features.inputs)
+    keys = {"classes": model.class_names, "columns": columns, "origin": origin}
     metadata = {key: json.dumps(value) for key, value in (keys | model.extras).items()}
     metadata["checksums"] = json.dumps(
         {name: _checksum(part) for name, part in (tensors | metadata).items()}

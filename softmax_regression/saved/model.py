@@ -1,8 +1,11 @@
 """A linear model with its preprocessing: all that predicting needs."""
 
+import contextlib
+import os
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +15,19 @@ from ..base.errors import UserError, naming_keywords
 from ..base.npy import refuse_non_finite
 from ..features.cautions import cautions
 from ..features.layout import Features
-from ..tables.frames import is_frame
+from ..features.one_row import RowEncoder
+from ..tables.cells import parse_numbers
+from ..tables.frames import as_series, is_frame
+from ..tables.names import Names
 from ..tables.typed import from_frame, names_by_position
+from .costs import read_costs
 from .labels import Label, typed_labels
+from .priors import ShareEstimate, given_shares, is_estimate, log_ratios, usable_weights
+from .records import Records, are_records, as_frame, as_rows
+
+FEW_RECORDS = 200  # so many dicts are quicker one at a time than as a frame
+# A warning names the caller's line, past this package and the wrappers of its methods.
+_OWN_FRAMES = (f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__.removesuffix(".py"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,18 @@ class SavedModel:
     def classes_(self) -> np.ndarray:
         return typed_labels(self.class_names, self.origin.get("label_type"))
 
+    @property
+    def trained_shares(self) -> np.ndarray:
+        """The class shares that the probabilities are for."""
+        if "priors" not in self.extras:
+            # The held-out rows' shares would do only if no class weights or test file were used,
+            # and such a model does not say.
+            raise UserError(
+                "--priors needs the class shares of training, which a model of an earlier release "
+                "does not hold. Train it again; its config.yaml has the settings."
+            )
+        return np.array(self.extras["priors"], float)
+
     def logits(self, X: Any) -> np.ndarray:
         """Rows x classes, from encoded rows, in float64."""
         logits = np.asarray(self.weight.astype(float, copy=False) @ X.T)
@@ -46,8 +71,62 @@ class SavedModel:
         return spans(count, width, min(max(2**21, 2048 * len(self.origin["names"])), 2**24))
 
     @naming_keywords()
-    def predict_proba(self, data: Any) -> np.ndarray:
-        """Rows x classes, in the order of `classes`, for a pandas or polars frame or an array."""
+    def predict_proba(self, data: Any, *, priors: Any = None, costs: Any = None) -> np.ndarray:
+        """Rows x classes, in the order of `classes`. Costs change no probability.
+
+        `data` is a pandas or polars frame, a dict, a list of dicts, a Series or an array.
+        `priors` is "balanced", "estimate" or {class: share}.
+        """
+        if costs is not None:
+            read_costs(costs, self.class_names)
+        return self._shifted(data, priors)
+
+    @naming_keywords()
+    def predict(self, data: Any, *, priors: Any = None, costs: Any = None) -> np.ndarray:
+        """The likeliest class of each row, or with `costs` the cheapest decision."""
+        if costs is None:
+            return self.classes_[self._shifted(data, priors).argmax(1)]
+        table = read_costs(costs, self.class_names)
+        return table.labels(self.classes_)[table.expected(self._shifted(data, priors)).argmin(1)]
+
+    @naming_keywords()
+    def estimate_priors(self, data: Any) -> dict[Label, float]:
+        """The class shares among these rows, which need no labels."""
+        data = as_rows(data, self.features.inputs)
+        shares = self._estimated(data, self._probabilities(data))
+        return dict(zip(self.classes, shares.tolist(), strict=True))
+
+    def _shifted(self, data: Any, priors: Any) -> np.ndarray:
+        data = as_rows(data, self.features.inputs)
+        p = self._probabilities(data)
+        if priors is not None:
+            if is_estimate(priors):
+                shares = self._estimated(data, p)
+            else:
+                shares = given_shares(priors, self.class_names, self.trained_shares)
+            p *= np.exp(log_ratios(shares, self.trained_shares))
+            p /= p.sum(1, keepdims=True)
+        return p
+
+    def _estimated(self, data: Any, p: np.ndarray) -> np.ndarray:
+        estimate, weights = ShareEstimate(self.trained_shares), None
+        data = as_frame(data) if are_records(data) and data else data
+        if is_frame(data) and self.origin.get("weights"):
+            own = {str(name): name for name in data.columns}
+            if name := Names(own).get(self.origin["weights"]):
+                weights = usable_weights(parse_numbers(as_series(name, data[own[name]]), ".")[0])
+        for span in self.spans(len(p)):
+            estimate.add(p[span], None if weights is None else weights[span])
+        shares = estimate.shares()
+        if estimate.caution:
+            warnings.warn(estimate.caution, skip_file_prefixes=_OWN_FRAMES)
+        return shares
+
+    def _probabilities(self, data: Any) -> np.ndarray:
+        if are_records(data):
+            if (quick := self._of_ordinary(data)) is not None:
+                return quick
+            data = as_frame(data)
         if is_frame(data):
             columns = from_frame(data, self.features.inputs, self.origin)
             if doubts := cautions(self.features, columns):
@@ -55,7 +134,7 @@ class SavedModel:
                 message = (
                     f"{count:,} of the rows may be predicted badly, such as for: {doubts[0][1]}"
                 )
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(message, skip_file_prefixes=_OWN_FRAMES)
         else:
             data = np.asarray(data)
             self.check_matrix(data)
@@ -68,13 +147,30 @@ class SavedModel:
             probabilities[span] = softmax(self.logits(X).T).T
         return probabilities
 
-    def predict(self, data: Any) -> np.ndarray:
-        """The likeliest class of each row."""
-        return self.classes_[self.predict_proba(data).argmax(1)]
+    def _of_ordinary(self, records: Records) -> np.ndarray | None:
+        """The probabilities of a few dicts. None if any needs the reader of tables."""
+        if len(records) > FEW_RECORDS:
+            return None
+        logits = np.empty((len(records), len(self.class_names)))
+        for at, record in enumerate(records):
+            if (row := self._row_encoder.encode(record)) is None:
+                return None
+            values = np.fromiter(row.values(), float)
+            logits[at] = self.weight.take(np.fromiter(row, int), 1) @ values
+        if self.bias is not None:
+            logits += self.bias
+        return softmax(logits.T).T
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self.features, self.origin)
 
     def check_matrix(self, matrix: np.ndarray) -> None:
         if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
-            raise UserError("give a data frame, or a matrix of numbers with a row for each case.")
+            raise UserError(
+                "give a data frame, a dict, a list of dicts, or a matrix of numbers with a row for "
+                "each case."
+            )
         if self.features.names != self.origin["names"]:
             raise UserError("this model was trained on a table, and needs its named columns.")
         names_by_position(matrix.shape[1], self.origin)
