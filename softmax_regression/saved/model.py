@@ -24,6 +24,8 @@ from .costs import read_costs
 from .labels import Label, typed_labels
 from .priors import ShareEstimate, given_shares, is_estimate, log_ratios, usable_weights
 from .records import Records, are_records, as_frame, as_rows
+lazy from .export.torch_module import RawSoftmaxRegression
+lazy from .export.write import export_model
 
 FEW_RECORDS = 200  # so many dicts are quicker one at a time than as a frame
 # A warning names the caller's line, past this package and the wrappers of its methods.
@@ -95,6 +97,24 @@ class SavedModel:
         data = as_rows(data, self.features.inputs)
         shares = self._estimated(data, self._probabilities(data))
         return dict(zip(self.classes, shares.tolist(), strict=True))
+
+    @naming_keywords()
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        priors: Any = None,
+        costs: Any = None,
+        overwrite: bool = False,
+    ) -> Path:
+        """Write the model, with its preprocessing, as a .sql or an .onnx file."""
+        path = Path(path).expanduser()
+        export_model(self, path, priors, costs, overwrite)
+        return path
+
+    def to_torch(self) -> RawSoftmaxRegression:
+        """A module from raw numbers to logits, for a model without categories, text or dates."""
+        return RawSoftmaxRegression(self.features, self.origin, self.weight, self.bias)
 
     def _shifted(self, data: Any, priors: Any) -> np.ndarray:
         data = as_rows(data, self.features.inputs)
