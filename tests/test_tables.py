@@ -146,7 +146,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, quo
         (CLEAN + "1,red\n", "kind", "line 6 has 2 fields"),
         (CLEAN + "1,red,a,b\n2,red\n", "kind", "line 6 has 4 fields"),
         (CLEAN.replace("blue", '"blue'), "kind", "line 3 has a quote"),
-        (CLEAN.replace("colour", "size"), "kind", "'size' stands twice"),
+        (CLEAN.replace("colour", "kind"), "kind", r"'kind' stands twice.*'kind \(2\)'"),
         (CLEAN.replace("-3", "inf"), "kind", "row 3 of column 'size' holds 'inf'"),
         (CLEAN, "kynd", "Did you mean 'kind'.*'size', 'colour'"),
         (CLEAN, "b", "no column 'b'"),
@@ -165,16 +165,16 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, quo
             "row 31 of column 'x' holds '1O5'.*--categorical",
         ),
         (
-            column_file(f"{row * 3} kg" for row in range(90)),
+            column_file(f"{row * 3} {'lb' if row == 7 else 'kg'}" for row in range(90)),
             "kind",
-            "row 1 of column 'x' holds '0 kg'",
+            "row 8 of column 'x' holds '21 lb'",
         ),
         (
             column_file(f"({row}.5)" if row % 3 else row for row in range(90)),
             "kind",
             r"holds '\(1.5\)'",
         ),
-        (column_file(f"${row}.20" for row in range(90)), "kind", "--categorical"),
+        (column_file(f"{'$€'[row % 2]}{row}.20" for row in range(90)), "kind", "--categorical"),
     ],
 )
 def test_refusals_name_the_cause(read, content, target, message):

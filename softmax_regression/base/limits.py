@@ -2,6 +2,9 @@
 
 CLASSES = 5_000
 COLUMNS = 20_000  # of a table
+LINE_CHARACTERS = 2**24  # in a text file's first lines
+UNPACKED_BYTES = 1_000_000_000  # of a compressed file or a workbook
+UNPACKED_CELLS = 100_000_000
 FEATURES = 200_000  # after categories are expanded
 WEIGHTS = 50_000_000  # features x classes
 CELLS = 2_000_000_000  # numbers in a table's encoded matrix

@@ -1,6 +1,5 @@
 """A table or a frame to labelled rows, with a note for all that is left out."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,16 +7,21 @@ import numpy as np
 import polars as pl
 
 from ..base.errors import UserError
-from ..base.wording import counted, listed, quoted
-from ..tables.cells import GAPS, as_categories, as_numbers, decimal_mark, refuse_cell
-from ..tables.columns import Coded, Column, Kind, Positions, gaps
-from ..tables.frames import is_frame, label_type
-from ..tables.kinds import type_column
+from ..base.wording import counted, listed
+from ..tables.cells import as_categories, as_numbers, as_text, refuse_cell
+from ..tables.columns import Column, Kind, Positions, gaps
+from ..tables.frames import column_at, is_frame, label_type
+from ..tables.kinds import Context, settle_na, type_column
+from ..tables.labels import near_twins, read_labels, unmatched
+from ..tables.margins import data_rows, leave_out
+from ..tables.marks import decimal_mark
 from ..tables.names import Names, tidy
+from ..tables.notes import column_notes
 from ..tables.options import Reading
-from ..tables.read import PARQUET, open_table
-from ..tables.rules import stored_rules
-from ..tables.typed import TypedTable
+from ..tables.read import open_table
+from ..tables.rules import PLAIN, Rule, stored_rules, with_na_values
+from ..tables.table import Table
+from ..tables.typed import READER, TypedTable
 from .classes import order_classes
 from .source import Source
 
@@ -58,56 +62,63 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
     candidates = [
         name for name in table.names if name not in left_out and name not in (target, weights_name)
     ]
-    frame = table.whole().to_dict()  # each column's text is freed once it is typed
-    notes = [f"Skipped {counted(table.titles, 'title line')}."] if table.titles else []
-    typed = {}
-    if is_frame(data):
-        typed["label_type"] = label_type(data[data.columns[table.names.index(target)]])
-    elif data.suffix.lower() in PARQUET:
-        typed["label_type"] = label_type(frame[target])
-    labels, keep = _labels(frame[target], reading.na_labels, notes)
-    numeric = [
-        name for name in [*candidates, weights_name] if name and name not in categorical | text
-    ]
-    decimal = reading.decimal or decimal_mark(
-        (frame[name] for name in numeric), table.delimiter, None if table.delimiter else "."
-    )
-    weights = _weights(frame[weights_name], decimal, keep, notes) if weights_name else None
+    table = table.labelled({*table.categorical, *categorical, *text, target} - {weights_name})
+    categorical |= {*table.categorical} - text
+    frame = table.columns({*candidates} - categorical - text)
+    untyped, notes = {tidy(name): frame[name] for name in left_out}, list(table.notes)
+    rows = np.arange(len(frame[target])) + 1
+    if max(reading.skip_rows, default=0) > len(rows):
+        raise UserError(f"--skip_rows names a row past the last one, which is {len(rows):,}.")
+    keep = data_rows(frame, rows, target, reading.skip_rows, notes)
+    # Types are declared only if some column is more than text, and no header row made it text.
+    declared = table.typed and keep[0] and any(own.dtype != pl.String for own in frame.values())
+    labels = read_labels(frame[target], keep, rows, reading, notes)
+    _refuse_empty(keep, notes)
+    cells = {name: frame.pop(name) for name in [*candidates, weights_name] if name}
+    if not keep.all():  # such rows have no say in what a column is
+        cells = pl.DataFrame(cells).filter(pl.Series(keep)).to_dict()
+        labels, rows, keep = labels[keep], rows[keep], keep[keep]
+    numeric = [own for name, own in cells.items() if name not in categorical and name not in text]
+    decimal = reading.decimal or _decimal(table, numeric)
+    del numeric  # each column's text is freed once it is typed
+    weights = _weights(cells[weights_name], decimal, keep, rows, notes) if weights_name else None
+    given = with_na_values(PLAIN, reading.na_values)
+    context = Context(given, rows, table.names[0], declared, caps=not roles.complete_rows)
 
-    columns = {
-        tidy(name): Column(Kind.TEXT, as_categories(frame.pop(name)))
-        if name in text
-        else type_column(frame.pop(name), decimal, name in categorical, name in insisted)
-        for name in candidates
-    }
+    def typed(name: str) -> Column:
+        if name in text:
+            rule = Rule(given.gaps)
+            return Column(Kind.TEXT, as_categories(cells.pop(name), rule=rule), rule=rule)
+        if name in table.index and name not in insisted and not cells[name].dtype.is_temporal():
+            return _index(cells.pop(name))
+        return type_column(cells.pop(name), decimal, name in categorical, name in insisted, context)
+
+    columns = settle_na({tidy(name): typed(name) for name in candidates})
     if roles.complete_rows:
-        _keep_complete(columns, keep, notes)
-    rows = np.flatnonzero(keep)
-    if not len(rows):
-        raise UserError(" ".join(["no rows are left to train on.", *notes]))
-    classes, codes = order_classes(labels[rows], f"column '{target}'")
-    notes += _near_twins(classes, target)
-    for name, column in columns.items():
-        if isinstance(column.values, Coded) and column.kind is Kind.CATEGORY:
-            notes += _near_twins(column.values.levels, name)
+        _keep_complete(columns, keep, rows, notes)
+    _refuse_empty(keep, notes)
+    classes, codes = order_classes(labels[keep], f"column '{target}'")
+    origin = {
+        "names": [tidy(name) for name in table.names],
+        "target": tidy(target),
+        "weights": weights_name and tidy(weights_name),
+        "header": reading.header is not False,
+        "decimal": decimal,
+        "reader": READER,
+    }
+    if table.typed:
+        own = column_at(data, table.names.index(target)) if is_frame(data) else frame[target]
+        origin["label_type"] = label_type(own)
     return Source(
-        _only_rows(columns, rows) if len(rows) < len(keep) else columns,
+        columns if keep.all() else _only_rows(columns, np.flatnonzero(keep)),
         codes,
         classes,
-        rows + 1,
-        {
-            "names": [tidy(name) for name in table.names],
-            "target": tidy(target),
-            "weights": weights_name and tidy(weights_name),
-            "header": reading.header is not False,
-            "decimal": decimal,
-            **typed,
-            **stored_rules({name: column.rule for name, column in columns.items()}),
-        },
-        weights=None if weights is None else weights[rows],
+        rows[keep],
+        origin | stored_rules({name: column.rule for name, column in columns.items()}),
+        weights=None if weights is None else weights[keep],
         dropped={tidy(name): why for name, why in left_out.items()},
-        untyped={tidy(name): frame[name] for name in left_out},
-        notes=tuple(notes),
+        untyped=untyped,
+        notes=(*notes, *near_twins(classes, target), *column_notes(columns)),
     )
 
 
@@ -118,32 +129,54 @@ def read_test_table(data: Any, train: Source, inputs: dict[str, Kind], reading: 
         needed = train.origin["target" if table.target is None else "weights"]
         raise UserError(f"the test file has no column '{needed}'.")
     frame, notes = table.table.whole(), list[str]()
-    columns = {
-        name: Column(inputs[name], values)
-        for name, values in table.columns(frame, first_row=1).items()
-    }
-    labels, keep = _labels(frame[table.target], reading.na_labels, notes)
-    weights = (
-        _weights(frame[table.weights], table.decimal or ".", keep, notes) if table.weights else None
-    )
+    rows, numeric = np.arange(frame.height) + 1, [table.sources[name] for name in table.numeric]
+    by_hand = (0,) * (0 in reading.skip_rows)  # the other numbers are the training file's
+    keep = data_rows(frame.to_dict(), rows, table.target, by_hand, notes, numeric)
+    labels = read_labels(frame[table.target], keep, rows, reading, notes)
     codes = labels.positions_in(Positions(train.classes))
     if (unknown := keep & (codes < 0)).any():
-        which = quoted(labels.levels[code] for code in np.unique(labels.codes[unknown]))
+        which = unmatched(
+            [labels.levels[code] for code in np.unique(labels.codes[unknown])], train.classes
+        )
         notes.append(
             f"Left out {counted(unknown.sum(), 'row')} of classes that training lacks: {which}."
         )
-    rows = np.flatnonzero(keep & ~unknown)
-    if not len(rows):
-        raise UserError(" ".join(["the test file has no row to evaluate.", *notes]))
+    keep &= ~unknown
+    _refuse_empty(keep, notes, "the test file has no row to evaluate.")
+    frame, codes, rows, keep = frame.filter(pl.Series(keep)), codes[keep], rows[keep], keep[keep]
+    columns = {name: Column(inputs[name], own) for name, own in table.columns(frame, rows).items()}
+    weights = None
+    if table.weights:
+        weights = _weights(frame[table.weights], table.decimal or ".", keep, rows, notes)
+    _refuse_empty(keep, notes, "the test file has no row to evaluate.")
     return Source(
-        _only_rows(columns, rows),
-        codes[rows],
+        _only_rows(columns, np.flatnonzero(keep)),
+        codes[keep],
         train.classes,
-        rows + 1,
+        rows[keep],
         train.origin,
-        weights=None if weights is None else weights[rows],
+        weights=None if weights is None else weights[keep],
         notes=tuple(f"Test file: {note}" for note in notes),
     )
+
+
+def _refuse_empty(
+    keep: np.ndarray, notes: list[str], why: str = "no rows are left to train on."
+) -> None:
+    if not keep.any():
+        raise UserError(" ".join([why, *notes]))
+
+
+def _decimal(table: Table, columns: list[pl.Series]) -> str:
+    if table.delimiter and any(own.dtype == pl.Float64 for own in columns):
+        return "."  # the reader has seen it
+    return decimal_mark(columns, table.delimiter, None if table.delimiter else ".", untyped=True)
+
+
+def _index(column: pl.Series) -> Column:
+    is_number = column.dtype.is_numeric()
+    values = as_numbers(column, ".") if is_number else as_categories(column)
+    return Column(Kind.IDENTIFIER, values, "the names of the rows (--features insists on them)")
 
 
 def _only_rows(columns: dict[str, Column], rows: np.ndarray) -> dict[str, Column]:
@@ -153,58 +186,27 @@ def _only_rows(columns: dict[str, Column], rows: np.ndarray) -> dict[str, Column
     }
 
 
-def _leave_out(keep: np.ndarray, which: np.ndarray, why: str, notes: list[str]) -> None:
-    rows = np.flatnonzero(keep & which)
-    if len(rows):
-        notes.append(
-            f"Left out {counted(len(rows), 'row')} {why} (row {listed(map(str, rows + 1), 5)})."
-        )
-        keep[rows] = False
-
-
-def _labels(column: pl.Series, na_labels: str | None, notes: list[str]) -> tuple[Coded, np.ndarray]:
-    """The labels as typed, and which rows have one."""
-    if column.dtype.is_nested():
-        raise UserError(f"column '{column.name}' must hold one label in each row.")
-    labels = as_categories(column, merge_gaps=False)
-    keep = np.ones(len(column), bool)
-    _leave_out(keep, labels.where(lambda level: not level), "with no label", notes)
-    doubtful = keep & labels.where(lambda level: level.lower() in GAPS)
-    if doubtful.any() and na_labels is None:
-        why = (
-            "which could be a class or a gap. Say which, with --na_labels keep or --na_labels drop."
-        )
-        raise refuse_cell(column, int(doubtful.argmax()), 1, why)
-    if na_labels == "drop":
-        _leave_out(keep, doubtful, "labelled as missing", notes)
-    return labels, keep
-
-
-def _weights(column: pl.Series, decimal: str, keep: np.ndarray, notes: list[str]) -> np.ndarray:
-    weights = as_numbers(column, decimal)
-    if (bad := keep & ~(weights >= 0)).any():
+def _weights(
+    column: pl.Series, decimal: str, keep: np.ndarray, rows: np.ndarray, notes: list[str]
+) -> np.ndarray:
+    weights = as_numbers(column, decimal, rows)
+    if (bad := ~(weights >= 0)).any():
         why = "but a weight must be a number of 0 or more, never negative or missing."
-        raise refuse_cell(column.cast(pl.String).fill_null(""), int(bad.argmax()), 1, why)
-    _leave_out(keep, weights == 0, "with weight 0", notes)
+        raise refuse_cell(as_text(column).alias(column.name), int(bad.argmax()), rows, why)
+    leave_out(keep, weights == 0, rows, "with weight 0", notes)
     return weights
 
 
-def _keep_complete(columns: dict[str, Column], keep: np.ndarray, notes: list[str]) -> None:
+def _keep_complete(
+    columns: dict[str, Column], keep: np.ndarray, rows: np.ndarray, notes: list[str]
+) -> None:
     missing = {
         name: gaps(column.values) & keep
         for name, column in columns.items()
         if column.values is not None and not column.left_out
     }
-    missing = {name: rows for name, rows in missing.items() if rows.any()}
+    missing = {name: own for name, own in missing.items() if own.any()}
     if missing:
-        where = listed(f"{name} ({rows.sum():,})" for name, rows in missing.items())
+        where = listed(f"{name} ({own.sum():,})" for name, own in missing.items())
         why = f"with gaps in {where}, since filling them would bias an unpenalised fit"
-        _leave_out(keep, np.logical_or.reduce(list(missing.values())), why, notes)
-
-
-def _near_twins(levels: list[str], column: str) -> list[str]:
-    groups = defaultdict(list)
-    for level in levels:
-        groups[level.casefold()].append(level)
-    twins = [level for group in groups.values() if len(group) > 1 for level in group]
-    return [f"In {column}, {quoted(twins)} differ only in case, and stay apart."] if twins else []
+        leave_out(keep, np.logical_or.reduce(list(missing.values())), rows, why, notes)

@@ -1,8 +1,8 @@
 """Typed columns: what the reader hands on."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from functools import cached_property
 from unicodedata import normalize
@@ -85,6 +85,7 @@ class Column:
     left_out: str | None = None  # why it is no feature by default
     doubt: str | None = None  # the error to raise if it is used: day and month look alike
     rule: Rule = PLAIN
+    gap_counts: Mapping[str, int] = field(default_factory=dict)  # by spelling, if not empty
 
 
 def gaps(values: Values) -> np.ndarray:

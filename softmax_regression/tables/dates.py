@@ -26,6 +26,7 @@ _MONTH_NAMES = [
     "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
 ]
 _MONTHS = {name: at for at, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_ENGLISH = ["sept", "september", *(n for names in _MONTH_NAMES for n in names.split()[:2])]
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 _CLOCK = (
     r"(?:^|t|,? +(?:at )?|:)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))?"
@@ -111,6 +112,8 @@ def _days(texts: pl.Series) -> np.ndarray:
         else:
             named = parts["m"].replace_strict(_MONTHS, default=None, return_dtype=pl.Float64)
             month = np.fmax(found["m"], named.to_numpy())
+            # Without a year, 'set 2' and 'gen 3' are no dates.
+            month[np.isnan(found["y"]) & ~parts["m"].is_in(_ENGLISH).to_numpy()] = np.nan
             days[:, rows] = _midnight(year, month, np.nan_to_num(found.get("d", 1), nan=1))
     return days
 

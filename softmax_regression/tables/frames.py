@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 lazy import pandas as pd
 
-from ..base.errors import UserError
 from .cells import FEW_ROWS, as_text
+from .names import told_apart
 
 
 def is_frame(data: Any) -> bool:
@@ -16,9 +16,11 @@ def is_frame(data: Any) -> bool:
 
 def column_names(frame: Any) -> list[str]:
     names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        raise UserError("the frame has two columns of the same name.")
-    return names
+    return told_apart(names) if len(set(names)) < len(names) else names
+
+
+def column_at(frame: Any, position: int) -> Any:
+    return frame.to_series(position) if isinstance(frame, pl.DataFrame) else frame.iloc[:, position]
 
 
 def as_polars(frame: Any) -> pl.DataFrame:
@@ -50,10 +52,15 @@ def as_pandas(frame: pl.DataFrame) -> Any:
 
 
 def as_series(name: str, column: Any) -> pl.Series:
-    if isinstance(column, pl.Series):
-        return column.alias(name)
+    """A pandas or polars column under this name."""
+    return (column if isinstance(column, pl.Series) else _from_pandas(column)).alias(name)
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if column.dtype.name.startswith("period"):
+        column = column.dt.start_time
     if column.dtype.name == "category":
-        levels = as_text(as_series(name, column.cat.categories.to_series()))
+        levels = as_text(_from_pandas(column.cat.categories.to_series()))
         declared = (
             pl.Enum(levels.unique(maintain_order=True)) if column.cat.ordered else pl.Categorical
         )
@@ -62,18 +69,23 @@ def as_series(name: str, column: Any) -> pl.Series:
         )
     if column.dtype.kind in "mM" and not hasattr(column.dtype, "pyarrow_dtype"):
         local = column.dt.tz_localize(None) if column.dtype.kind == "M" else column
-        return pl.Series(name, local.dt.as_unit("us").to_numpy())
+        return pl.Series("", local.dt.as_unit("us").to_numpy())
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return pl.Series(name, column.to_numpy())
+        return pl.Series("", column.to_numpy())
     if column.dtype.kind == "f":
-        return pl.Series(name, column.to_numpy(float, na_value=np.nan))
+        return pl.Series("", column.to_numpy(float, na_value=np.nan))
     if column.dtype.kind in "iub":  # pandas' types that allow gaps
-        return pl.Series(name, column.to_numpy(object, na_value=None).tolist())
+        return pl.Series("", column.to_numpy(object, na_value=None).tolist())
     if len(column) <= FEW_ROWS:
         values = column.tolist()
         if all(type(value) is str for value in values):
-            return pl.Series(name, values, pl.String)
-    codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
+            return pl.Series("", values, pl.String)
+    try:
+        codes, distinct = column.factorize()  # a gap is -1, and so takes the None at the end
+    except TypeError, NotImplementedError:  # lists or dicts
+        return pl.Series("", column.tolist(), pl.Object)
     if len(distinct) and all(isinstance(value, float) for value in distinct):
-        return pl.Series(name, [*distinct, None], pl.Float64).gather(codes)
-    return pl.Series(name, [*map(str, distinct), None], pl.String).gather(codes)
+        return pl.Series("", [*distinct, None], pl.Float64).gather(codes)
+    if len(distinct) and all(type(value) is int and abs(value) < 2**63 for value in distinct):
+        return pl.Series("", [*distinct, None], pl.Int64).gather(codes)
+    return pl.Series("", [*map(str, distinct), None], pl.String).gather(codes)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..base.options import Options, boolean, choice, option
+from ..base.options import Options, boolean, choice, number, option
 
 
 def _delimiter(text: str) -> str:
@@ -31,6 +31,13 @@ class Reading(Options):
     decimal: str | None = option(None, choice([".", ","]), "the decimal mark (default: detected)")
     encoding: str = option("utf-8-sig", _encoding, "the encoding of a text file")
     sheet: str | None = option(None, str, "the sheet of a workbook (default: the one that fits)")
+    na_values: tuple[str, ...] = option((), str, "further spellings of a gap", many=True)
+    skip_rows: tuple[int, ...] = option(
+        (),
+        number(int, "numbers of rows, counted from 1 below the header", lambda row: row >= 0),
+        "data rows to leave out, by number; with 0, no others are taken for headers or totals",
+        many=True,
+    )
     na_labels: str | None = option(
         None, choice(["keep", "drop"]), "keep or drop rows labelled NA, null, ? and the like"
     )

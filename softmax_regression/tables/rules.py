@@ -1,12 +1,14 @@
 """What training decided about a column's cells. The model keeps it, and reads new rows by it."""
 
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 # Spellings are compared in lower case, without padding.
 GAPS = ["", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"]
 CELL_ERRORS = ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
+CELL_ERRORS += ["#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#n/d", "#¡div/0!", "#error!"]
 # Among words these are levels like any other.
 GAPS_AMONG_NUMBERS = [
     *(".", "..", "...", "-", "--", "---", "–", "—", "\\n", "nat", "none", "nil", "missing"),
@@ -14,6 +16,7 @@ GAPS_AMONG_NUMBERS = [
     *CELL_ERRORS,
 ]
 DURATION = "h:mm:ss"  # as a unit: the number is the seconds
+_NUMBER = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]+)?(?:e[+-]?[0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Rule:
     unit: str = ""  # may stand before or after each number
     day_first: bool | None = None  # in 01/02/2024
     levels: tuple[str, ...] = ()  # cells such as NA that are no gap here, in their exact case
+    gapless: bool = False  # training had one such level and no gap, so pandas' NaN is that level
 
     def gap_spellings(self, numeric: bool) -> list[str]:
         """All of them, for numbers and dates or for words. `levels` are excepted from these."""
@@ -30,6 +34,20 @@ class Rule:
 
 
 PLAIN = Rule()
+
+
+def with_na_values(rule: Rule, na_values: Iterable[str]) -> Rule:
+    """With the user's own spellings of a gap. Those that are numbers count by value too."""
+    gaps = [text.strip().lower() for text in na_values]
+    if not gaps:
+        return rule
+    numbers = [float(text.replace(",", ".")) for text in gaps if _NUMBER.fullmatch(text)]
+    return replace(
+        rule,
+        gaps=tuple(sorted({*rule.gaps, *gaps})),
+        sentinels=tuple(sorted({*rule.sentinels, *numbers})),
+        levels=tuple(level for level in rule.levels if level.lower() not in gaps),
+    )
 
 
 def rule_of(origin: Mapping[str, Any], column: str) -> Rule:
