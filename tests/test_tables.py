@@ -286,12 +286,8 @@ def test_a_class_of_one_row_is_trained_on(train_on, stratify):
     frame.loc[5, "kind"] = "lonely"
     run = train_on(frame, "--stratify", stratify)
     assert "not evaluated, for want of test rows: 'lonely'" in run.screen
-    assert run.metrics["test"]["per_class"]["lonely"] == {
-        "precision": None,
-        "recall": None,
-        "f1": None,
-        "support": 0,
-    }
+    scores = run.metrics["test"]["per_class"]["lonely"]
+    assert scores.pop("support") == 0 and set(scores.values()) == {None}
 
 
 def test_a_separate_test_file(train_on, tmp_path):

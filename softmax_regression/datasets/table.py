@@ -66,9 +66,9 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
     categorical |= {*table.categorical} - text
     frame = table.columns({*candidates} - categorical - text)
     untyped, notes = {tidy(name): frame[name] for name in left_out}, list(table.notes)
-    rows = np.arange(len(frame[target])) + 1
-    if max(reading.skip_rows, default=0) > len(rows):
-        raise UserError(f"--skip_rows names a row past the last one, which is {len(rows):,}.")
+    rows = np.arange(count := len(frame[target])) + 1
+    if max(reading.skip_rows, default=0) > count:
+        raise UserError(f"--skip_rows names a row past the last one, which is {count:,}.")
     keep = data_rows(frame, rows, target, reading.skip_rows, notes)
     # Types are declared only if some column is more than text, and no header row made it text.
     declared = table.typed and keep[0] and any(own.dtype != pl.String for own in frame.values())
@@ -83,7 +83,7 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
     del numeric  # each column's text is freed once it is typed
     weights = _weights(cells[weights_name], decimal, keep, rows, notes) if weights_name else None
     given = with_na_values(PLAIN, reading.na_values)
-    context = Context(given, rows, table.names[0], declared, caps=not roles.complete_rows)
+    context = Context(given, rows, table.names[0], declared, not roles.complete_rows, count)
 
     def typed(name: str) -> Column:
         if name in text:

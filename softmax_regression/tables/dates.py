@@ -35,7 +35,7 @@ _CLOCK = (
 )
 _Y, _N, _NAME, _GAP = "[0-9]{4}", "[0-9]{1,2}", r"\p{L}{3,10}", r"(?:[-/., ]+(?:of |de )?)"
 _TH, _ANY_Y = "(?:st|nd|rd|th|er)?", "[0-9]{2}(?:[0-9]{2})?"
-# y, m and d are year, month and day; of a and b, either may be the day.
+# y, m and d are year, month and day; q is a quarter; of a and b, either may be the day.
 _SHAPES = [
     rf"(?<y>{_Y})[-/.年] ?(?<m>{_N})[-/.月] ?(?<d>{_N})日?",
     rf"(?<a>{_N})[-/](?<b>{_N})[-/](?<y>{_ANY_Y})",
@@ -46,6 +46,7 @@ _SHAPES = [
     rf"(?<m>{_NAME}){_GAP}(?<d>{_N}){_TH}(?:{_GAP}(?<y>{_ANY_Y}))?",
     rf"(?<y>{_Y}){_GAP}(?<m>{_NAME})(?:{_GAP}(?<d>{_N}))?",
     r"(?<y>(?:19|20)[0-9]{2})[-/](?<m>[0-9]{2})",
+    r"(?<y>(?:19|20)[0-9]{2})[- ]?q(?<q>[1-4])",
     rf"(?<m>{_N})/(?<y>(?:19|20)[0-9]{{2}})",
 ]
 
@@ -109,6 +110,8 @@ def _days(texts: pl.Series) -> np.ndarray:
         if "a" in found:
             a, b = found["a"], found["b"]
             days[:, rows] = _midnight(year, b, a), _midnight(year, a, b)
+        elif "q" in found:
+            days[:, rows] = _midnight(year, 3 * found["q"] - 2, np.ones(len(rows)))
         else:
             named = parts["m"].replace_strict(_MONTHS, default=None, return_dtype=pl.Float64)
             month = np.fmax(found["m"], named.to_numpy())

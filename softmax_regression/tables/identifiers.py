@@ -7,16 +7,18 @@ import polars as pl
 
 NEARLY_ALL = 0.9
 ENOUGH_ROWS = 8
+MOST_UNITS = 20
 EXPECTED_TIES = 4  # a measurement this dense would have ties
 
 _UNNAMED = re.compile(r"(?:column|unnamed:?|\.\.\.|__index_level_|level_)[ _]?\d+_*|", re.I)
 _IDENTIFIER = re.compile(
     r"\b(?:id|ids|uid|uuid|guid|pk|serial|ssn|identifier)\b"
-    r"|(?:\b(?:key|code|no|nr|num|number|nummer|ref)|#)$"
+    r"|(?:\b(?:key|code|no|nr|nummer|ref)|#)$"
     r"|^(?:index|idx|row ?(?:names?|index)?|obs|case|record|seqn?|subject|respondent|participant"
     r"|patient|customer|user|account|ticket|phone)$"
-    r"|^(?!.*(?:[ao]id|[bk]id|acid|alid|olid|umid|[ai]pid|[lq]uid|[bg]rid|covid|\bmid)$).{1,20}id$"
+    r"|^(?!.*(?:[ao]id|[bkw]id|acid|alid|olid|umid|[ai]pid|[lq]uid|[bg]rid|covid|\bmid)$).{1,20}id$"
 )
+_NUMBER = re.compile(r"\bnum(?:ber)?$")  # of an account, or a count
 _MEASUREMENT = re.compile(
     r"income|salary|wage|price|cost|amount|revenue|sales|balance|value|score|weight|mass|height"
     r"|length|size|area|dist|popul|total|time|date|year|durat|\b(?:age|count|days?|pop|of)\b"
@@ -42,8 +44,10 @@ def named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.search(_words(name)))
 
 
-def why_identifier(values: np.ndarray, name: str, is_first: bool) -> str | None:
+def why_identifier(values: np.ndarray, name: str, is_first: bool, file_rows: int) -> str | None:
     """For numbers without gaps, in the file's order."""
+    if name.lower() in ("rownames", "row.names"):
+        return "identifiers"
     count, start = len(values), values[:200]
     if count <= 3 or (start != start.round()).any():
         return None
@@ -55,19 +59,19 @@ def why_identifier(values: np.ndarray, name: str, is_first: bool) -> str | None:
     ordered = np.sort(values)
     steps, span = np.diff(ordered), ordered[-1] - ordered[0]
     ties = np.count_nonzero(steps == 0)
-    if not ties and span == count - 1:
+    if not ties and span < file_rows < 10 * count:
         return "row numbers"
     if ties > (1 - NEARLY_ALL) * count or count < ENOUGH_ROWS:
         return None
     if named_as_identifier(name) or (is_unnamed(name) and is_first):
+        return "identifiers"
+    if _NUMBER.search(_words(name)) and (is_first or ordered[-1] < 10 * ordered[0]):
         return "identifiers"
     if _MEASUREMENT.search(_words(name)):
         return None
     # Values drawn at random as closely as these would tie about this often.
     step = np.median(steps[steps > 0])
     too_few_ties = count / (3 * step) >= max(EXPECTED_TIES, 5 * ties)
-    if too_few_ties and span < 3 * count:
-        return "identifiers"
     in_order = np.diff(values)
     sorted_ = min(np.mean(in_order < 0), np.mean(in_order > 0)) <= 0.02
     even = not ties and count >= 20 and steps.max() < 15 * step  # a measurement has tails
@@ -78,6 +82,10 @@ def are_codes(numbers: pl.Series, others: pl.Series, name: str) -> bool:
     """Whether distinct texts, some of them numbers, are codes such as PC 17599 and 113803."""
     if not numbers.str.contains("^[0-9]+$").all():
         return False
+    endings = set(others.str.extract(r"^[0-9]+ ?(\p{L}.*)").drop_nulls().to_list())
+    letters = {ending for ending in endings if len(ending) == 1 and ending.isupper()}
+    if len(endings) > MOST_UNITS or len(letters - {*"KMBTOI"}) > 2:  # addresses, or seats
+        return True
     codes = others.str.contains(_CODE) & ~others.str.contains(_TYPO)
     return named_as_identifier(name) or codes.sum() >= max(2, len(others) / 2)
 

@@ -39,6 +39,7 @@ WORDS_NOT_GAPS = ("na", "n/a")  # North America, or not applicable
 
 # Scripts that have no spaces count a word for two characters.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|(?:^|\s)\W?\p{L}[\p{L}\p{M}'’]*\b"
+_NAME = r"^(?:\p{Lu}\S*(?: |$)){2,3}$"
 _DIGIT = re.compile(r"\d")
 _DATES = "dates or times"
 
@@ -52,6 +53,7 @@ class Context:
     first: str | None = None  # the first column
     declared: bool = False  # text is text because the source says so
     caps: bool = True  # a gap costs no row, so a doubtful cap may become one
+    file_rows: int = 0  # with those that were left out
 
 
 ALONE = Context()
@@ -131,7 +133,9 @@ def _numbers(column: pl.Series, values: np.ndarray, insisted: bool, context: Con
         rule = replace(rule, sentinels=rule.sentinels + found)
         values = without_sentinels(values, found)
     elif not (insisted or rule.unit) and len(present) > 0.5 * len(values):
-        why = why_identifier(present, column.name, column.name == context.first)
+        why = why_identifier(
+            present, column.name, column.name == context.first, context.file_rows or len(values)
+        )
         if why and (why != "row numbers" or len(present) > 0.9 * len(values)):
             return Column(Kind.IDENTIFIER, values, f"{why} (--features insists on them)", rule=rule)
     return Column(Kind.NUMBER, values, rule=rule, gap_counts=counts)
@@ -169,7 +173,8 @@ def _words(cells: Coded, context: Context) -> Column:
     sample = pl.Series(texts[:: max(1, len(texts) // 500)])
     words = sample.str.count_matches(_WORD).to_numpy().mean()
     many_rows = len(values) >= IDENTIFIER_ROWS and total >= IDENTIFIER_ROWS / 2
-    if distinct and words >= (2 if many_rows else MESSAGE_WORDS):
+    like_names = sample.str.contains(_NAME).to_numpy().mean() > 0.8
+    if distinct and words >= (2 if many_rows else MESSAGE_WORDS) and not like_names:
         return Column(Kind.TEXT, values, "free text (--text learns from it)", rule=rule)
     if distinct and many_rows:
         why = "identifiers (--categorical insists on them)"

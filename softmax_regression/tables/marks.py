@@ -13,18 +13,18 @@ ENOUGH_VOTES = 15  # a column that disagrees with these is refused when it is re
 MOST_CHOICES = 30  # in a list that could be a number too
 
 _LIST = re.compile(r"[0-9]+(?:(?:, ?|;)[0-9]+)*")
+_NO_NUMBER = re.compile("[; ]|,.*,")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3}")
 
 
 def are_lists(distinct: list[str]) -> bool:
     """Whether these are ticked choices, such as 1,2 and 2,3 and 1."""
-    if not all(map(_LIST.fullmatch, distinct)):
-        return False
-    cells = [re.split("[,;] ?", cell) for cell in distinct if not _THOUSANDS.fullmatch(cell)]
-    if sum(len(cell) > 2 for cell in cells) > 0.02 * len(distinct) or any(
-        ";" in cell or " " in cell for cell in distinct
-    ):
+    listed = [cell for cell in distinct if _LIST.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)]
+    if sum(bool(_NO_NUMBER.search(cell)) for cell in listed) > max(1, len(distinct) / 20):
         return True
+    if len(listed) < len(distinct):
+        return False
+    cells = [re.split("[,;] ?", cell) for cell in listed]
     if any(item[0] == "0" for cell in cells for item in cell[1:]):
         return False
     lists = [list(map(int, cell)) for cell in cells]
