@@ -8,13 +8,12 @@ import polars as pl
 
 from ..base.errors import UserError
 from ..base.wording import counted, listed
-from ..tables.cells import as_categories, as_numbers, as_text, refuse_cell
+from ..tables.cells import as_categories, as_numbers, as_text, decimal_mark, refuse_cell
 from ..tables.columns import Column, Kind, Positions, gaps
 from ..tables.frames import column_at, is_frame, label_type
 from ..tables.kinds import Context, settle_na, type_column
 from ..tables.labels import near_twins, read_labels, unmatched
 from ..tables.margins import data_rows, leave_out
-from ..tables.marks import decimal_mark
 from ..tables.names import Names, tidy
 from ..tables.notes import column_notes
 from ..tables.options import Reading

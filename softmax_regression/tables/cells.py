@@ -1,6 +1,6 @@
 """What a cell means, given its column's rule: a gap, a number, a date or a level."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from unicodedata import normalize
 
 import numpy as np
@@ -9,10 +9,12 @@ import polars as pl
 from ..base.errors import UserError
 from .columns import Coded
 from .dates import DAY, parse_dates, typed_seconds
+from .lists import are_lists, could_be_lists
 from .rules import DURATION, GAPS, PLAIN, Rule
-from .units import duration_seconds, without_unit
+from .units import duration_seconds, without_any_unit, without_unit
 
 FEW_ROWS = 100  # in so few, finding the distinct values costs more than it saves
+ENOUGH_VOTES = 15  # for a decimal mark; a column that disagrees is refused when it is read
 HUGE = 1e150  # its square is still finite
 
 _EXPONENT = r"(?:[eE][+-]?\d+)?$"
@@ -202,3 +204,56 @@ def as_dates(column: pl.Series, rule: Rule = PLAIN, first_row: Rows = 1) -> np.n
     if day_first is None and dates.ambiguous.any():
         raise UserError(unclear_order(column.name, texts[int(dates.ambiguous.argmax())]))
     return np.where(gap, np.nan, dates.seconds(day_first))[coded.codes]
+
+
+def decimal_mark(
+    columns: Iterable[pl.Series], delimiter: str | None, default: str | None, untyped: bool = False
+) -> str:
+    """The mark that the cells show. `default` settles it where they could have either.
+
+    Columns that are still `untyped` may be lists, and then have no say on the others.
+    """
+    texts = [column for column in columns if column.dtype == pl.String]
+    either, lists = None, False
+    for rows in (200, None):  # the first rows nearly always decide
+        votes, few_commas = {".": 0, ",": 0}, True
+        for column in texts:
+            if sum(votes.values()) >= ENOUGH_VOTES:
+                break
+            text = column.slice(0, rows).alias("").drop_nulls()
+            if not text.str.contains("[.,]").any():
+                continue
+            text = as_text(text)
+            text = without_any_unit(text.filter(~is_gap(text)))
+            point, comma = text.str.contains(NUMBER["."]), text.str.contains(NUMBER[","])
+            if 2 * (point | comma).sum() < len(text):
+                continue
+            votes["."] += (point & ~comma).any()
+            if (comma & ~point).any():
+                distinct = text.unique().to_list()
+                if untyped and are_lists(distinct):
+                    lists = True
+                    continue
+                votes[","] += 1
+                few_commas &= untyped and could_be_lists(distinct)
+            # A point is a decimal point anywhere but among semicolons.
+            unclear = "[.,]" if delimiter == ";" or default == "," else ","
+            doubtful = text.filter(point & comma & text.str.contains(unclear))
+            if len(doubtful) and not (comma & ~point).any():
+                either = either or (column.name, doubtful[0])
+        if either and votes[","] > votes["."] and few_commas and delimiter != ";":
+            raise _unclear_mark(*either)
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)
+    if delimiter == ",":
+        return "."
+    if either and not default:
+        raise _unclear_mark(*either)
+    return "," if lists and delimiter == ";" else default or "."
+
+
+def _unclear_mark(name: str, cell: str) -> UserError:
+    return UserError(
+        f"in column '{name}', '{cell}' could have a decimal mark or a thousands mark. Say which is "
+        "the decimal mark, with --decimal . or --decimal ,"
+    )

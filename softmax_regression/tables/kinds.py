@@ -25,7 +25,7 @@ from .cells import (
 from .columns import Coded, Column, Kind
 from .dates import parse_dates, typed_seconds
 from .identifiers import are_codes, are_digit_codes, why_identifier
-from .marks import are_lists
+from .lists import are_lists
 from .rules import CELL_ERRORS, DURATION, GAPS, PLAIN, Rule
 from .sentinels import find_sentinels
 from .units import FEW_VALUES, QUANTITY, are_durations, usual_unit

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from ..base.errors import UserError
-from .cells import Rows, as_categories, as_dates, as_numbers, with_gaps_as
+from .cells import Rows, as_categories, as_dates, as_numbers, decimal_mark, with_gaps_as
 from .columns import Kind, Values
 from .declared import without_extension
 from .frames import as_series, column_at, column_names
 from .margins import data_rows
-from .marks import decimal_mark
 from .names import Names, as_frames_name_it
 from .options import Reading
 from .read import open_table
