@@ -69,6 +69,16 @@ def predicting() -> None:
             partial(model.predict_proba, rows),
             partial(pipeline.predict_proba, rows),
         )
+    for count in (1, 100):
+        # The pipeline gets its frame ready made. The dicts are of rows that training never saw.
+        rows = frame[-count:].drop("label")
+        records = rows.to_dicts()
+        compare(
+            f"load(run).predict, {'a dict' if count == 1 else f'{count} dicts'} of 50 columns",
+            "a Pipeline",
+            partial(model.predict, records[0] if count == 1 else records),
+            partial(pipeline.predict, rows.to_pandas()),
+        )
 
     X, y = correlated(100_000, 20, 5)
     table = pl.DataFrame(X).with_columns(label=y)

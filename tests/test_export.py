@@ -142,6 +142,9 @@ def test_numbers_stored_as_text_and_stray_text():
     assert_matches(
         model, pd.DataFrame({"x": ["1.5", " 2 ", "", "NA", None, "1e2"]}), [sqlite, duck]
     )
+    assert duckdb.sql(
+        f"WITH data AS (SELECT 'nan'::DOUBLE AS x) SELECT p_a FROM ({as_query(model)})"
+    ).fetchall()[0] == pytest.approx(model.predict_proba({"x": None})[0, :1])
     stray = pd.DataFrame({"x": ["12 apples", "big"]})
     assert sqlite(as_query(model), stray).isna().all(axis=None)
     with pytest.raises(duckdb.ConversionException):
@@ -154,6 +157,14 @@ def test_a_key_can_be_added_to_the_query():
     rows = pd.DataFrame({"id": [7, 8], "x": [0.0, 1.0]})
     sql = as_query(made_up([number("x")])).replace("\nSELECT\n", "\nSELECT id,\n")
     assert sqlite(sql, rows).id.tolist() == duck(sql, rows).id.tolist() == [7, 8]
+
+
+def test_duckdbs_threads_keep_the_rows_in_order():
+    model = made_up([number("x")])
+    with duckdb.connect(config={"threads": 4}) as database:
+        database.sql("CREATE TABLE data AS SELECT sin(n) AS x FROM range(400000) AS rows(n)")
+        rows, out = database.table("data").pl(), database.sql(as_query(model)).pl()
+    np.testing.assert_allclose(out.drop("predicted"), model.predict_proba(rows), atol=1e-9)
 
 
 def test_priors_costs_and_whole_number_labels():

@@ -52,6 +52,8 @@ def test_ordinary_rows_need_no_frame(model, frame, monkeypatch):
     expected = model.predict_proba(rows)
     monkeypatch.setattr(saved_model, "as_frame", None)
     np.testing.assert_allclose(model.predict_proba(rows.to_dict("records")), expected)
+    as_text = rows.astype(str).fillna("").to_dict("records")
+    np.testing.assert_allclose(model.predict_proba(as_text), expected)
     np.testing.assert_allclose(model.predict_proba(rows.iloc[3]), expected[3:4])
     assert model.predict(rows.iloc[3].to_dict()).tolist() == [model.predict(rows)[3]]
     assert model.predict([]).shape == (0,)

@@ -66,7 +66,7 @@ class Scorer:
             self.notes += filter(None, [estimate.caution])
         else:
             shares, heading = given_shares(self.request.priors, names, trained), "Class shares"
-        for title, own in (("The model's own", trained), (heading, shares)):
+        for title, own in (("The model's own shares", trained), (heading, shares)):
             each = (f"{name} {share:.2%}" for name, share in zip(names, own, strict=True))
             self.notes.insert(0, f"{title}: {listed(each, 30)}")
         return shares

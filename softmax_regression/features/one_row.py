@@ -1,6 +1,7 @@
 """Encoding a single row of Python values. For so few, plain Python is far quicker than NumPy."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from .layout import Features
 from .number import Number
 
 _NUMBERS = (float, int, np.floating, np.integer)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")  # as from a form or csv.DictReader
 
 
 class _Unusual(Exception):
@@ -22,7 +24,8 @@ class _Unusual(Exception):
 class RowEncoder:
     def __init__(self, features: Features, origin: Mapping[str, Any]) -> None:
         self._inputs = features.inputs
-        self._sentinels = {name: rule_of(origin, name).sentinels for name in features.inputs}
+        self._rules = {name: rule_of(origin, name) for name in features.inputs}
+        self._has_point = origin.get("decimal", ".") == "."
         self._numbers, self._categories, self._others = [], [], []
         for term, where in features.placed:
             if type(term) is Number:
@@ -72,10 +75,12 @@ class RowEncoder:
         return found
 
     def _number(self, row: Mapping[str, Any], name: str) -> float:
-        cell = row[name]
+        cell, rule = row[name], self._rules[name]
+        if type(cell) is str and self._has_point and cell not in rule.gaps:
+            cell = float(cell) if _PLAIN_NUMBER.fullmatch(cell) else cell or None
         if cell is None:
             return math.nan
-        if not isinstance(cell, _NUMBERS) or cell in self._sentinels[name]:
+        if not isinstance(cell, _NUMBERS) or cell in rule.sentinels:
             raise _Unusual
         return float(cell)
 

@@ -6,12 +6,15 @@ from itertools import batched
 
 from ...base.errors import UserError
 from ...features.arithmetic import Expression, Gap, Lookup, Value, written
-from ...tables.rules import DURATION, rule_of
+from ...tables.rules import DURATION, PLAIN, rule_of
 from .formula import SHORT_NUMBER, Formula
 
 MOST_COLUMNS = 2_000  # SQLite's limit, for each step
 ROOMY_BELOW = 1_500  # with fewer columns, the table's own are carried along to the last step
 GROUP = 16  # parts in one bracket: SQLite and DuckDB refuse an expression over 1,000 deep
+# Without an OFFSET, SQLite pastes each column's expression into all that use it. MATERIALIZED would
+# stop that too, but under it DuckDB shuffles the rows.
+_APART = f"LIMIT {10**18} OFFSET 0"
 _PADDING = "' \t\u00a0\r\n'"  # literally, since the two spell the function char() differently
 
 
@@ -80,8 +83,7 @@ def _spellings(gaps: list[str]) -> str:
 
 
 class _Query:
-    """Steps of named columns. They are MATERIALIZED, or SQLite would paste each column's
-    expression into all that use it."""
+    """Steps of named columns, each computed from the step before."""
 
     def __init__(self, formula: Formula) -> None:
         self.formula, inputs, names = formula, formula.features.inputs, formula.origin["names"]
@@ -116,7 +118,7 @@ class _Query:
                 )
             lines = ["*"] * carried + [f"{sql} AS {name}" for name, sql in columns.items()]
             listing = ",\n    ".join(lines)
-            steps.append(f"{step} AS MATERIALIZED (\n  SELECT {listing}\n  FROM {source}\n)")
+            steps.append(f"{step} AS (\n  SELECT {listing}\n  FROM {source} {_APART}\n)")
             source = f"{step} AS data"
         hint = "  -- Any column of the table can be added here, such as: id,\n" * self.roomy
         text = f"WITH {',\n'.join(steps)}\nSELECT\n{hint}  {',\n  '.join(shown)}\nFROM {source}\n"
@@ -180,6 +182,9 @@ class _Query:
         cell, gaps = self._numbers[node.column]
         number = f"CAST({cell} AS DOUBLE)"  # SQLite makes 0 of other text, which must give NULL
         branches = [(gap, _number(node.fill)) for gap in gaps] + [(f"{number} = {cell}", number)]
+        if rule_of(self.formula.origin, node.column) == PLAIN:  # a short cut, past the text
+            typed = f"typeof({cell}) IN ('real', 'integer', 'DOUBLE', 'BIGINT', 'INTEGER')"
+            branches.insert(0, (f"{typed} AND {number} < 1e150", number))
         return self.column("cells", _case("", branches))
 
     def gap(self, node: Gap) -> str:
