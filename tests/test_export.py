@@ -108,6 +108,33 @@ def test_a_trained_model_with_gaps_rare_and_extreme_values(train_on, flags):
     assert_matches(model, frame)
 
 
+def test_the_rules_of_reading_hold_in_every_export_and_for_dicts(train_on):
+    frame = mixed_frame().assign(
+        price=lambda own: [f"${value:,.2f}" for value in own.mass.sample(frac=1, random_state=0)],
+        area=["NA", "EU", "ASIA"] * 100,
+        answer=["yes", "no", "refused", "no", "NA"] * 60,
+    )
+    frame.loc[::9, "size"], frame.loc[::11, "mass"] = -9999, 3001
+    model = load(train_on(frame, "--C", 1, "--na_values", "refused", "3001").folder)
+    rules = model.origin["rules"]
+    assert -9999 in rules["size"]["sentinels"] and rules["price"]["unit"] == "$"
+    assert rules["area"]["gapless"] and rules["answer"]["levels"] == ["NA"]
+    for rows in (frame, pd.read_csv("table.csv")):  # pandas makes a gap of NA
+        assert_matches(model, rows, [sqlite, duck])
+        plain = rows.assign(price=rows.price.str.replace("[$,]", "", regex=True).astype(float))
+        assert_matches(model, plain)
+        expected = model.predict_proba(rows[:20])
+        for form in (rows[:20], plain[:20], plain[:20].astype(str)):
+            singly = [model.predict_proba(row)[0] for row in form.to_dict("records")]
+            np.testing.assert_allclose(singly, expected, atol=1e-12)
+
+    numbers = load(train_on(frame[["size", "mass", "kind"]], "--C", 1).folder)
+    x = torch.tensor(frame[["size", "mass"]].to_numpy())
+    p = numbers.to_torch()(x).softmax(1).detach()
+    np.testing.assert_allclose(p, numbers.predict_proba(frame), atol=1e-12)
+    assert x.min() == -9999
+
+
 def test_names_and_levels_stay_text():
     odd = ["o'clock", 'say "x"', "a;b -- c", "/*", "back\\slash", "two\nlines", "é", "日本", "?1"]
     names = ["select", 'a"b', "_cells_1", "predicted", "data"]

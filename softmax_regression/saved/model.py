@@ -94,7 +94,7 @@ class SavedModel:
     @naming_keywords()
     def estimate_priors(self, data: Any) -> dict[Label, float]:
         """The class shares among these rows, which need no labels."""
-        data = as_rows(data, self.features.inputs)
+        data = as_rows(data, self.features.inputs, self.origin)
         shares = self._estimated(data, self._probabilities(data))
         return dict(zip(self.classes, shares.tolist(), strict=True))
 
@@ -117,7 +117,7 @@ class SavedModel:
         return RawSoftmaxRegression(self.features, self.origin, self.weight, self.bias)
 
     def _shifted(self, data: Any, priors: Any) -> np.ndarray:
-        data = as_rows(data, self.features.inputs)
+        data = as_rows(data, self.features.inputs, self.origin)
         p = self._probabilities(data)
         if priors is not None:
             if is_estimate(priors):
@@ -130,7 +130,7 @@ class SavedModel:
 
     def _estimated(self, data: Any, p: np.ndarray) -> np.ndarray:
         estimate, weights = ShareEstimate(self.trained_shares), None
-        data = as_frame(data) if are_records(data) and data else data
+        data = as_frame(data, self.origin) if are_records(data) and data else data
         if is_frame(data) and self.origin.get("weights"):
             own = {str(name): name for name in data.columns}
             if name := Names(own).get(self.origin["weights"]):
@@ -146,7 +146,7 @@ class SavedModel:
         if are_records(data):
             if (quick := self._of_ordinary(data)) is not None:
                 return quick
-            data = as_frame(data)
+            data = as_frame(data, self.origin)
         if is_frame(data):
             columns = from_frame(data, self.features.inputs, self.origin)
             if doubts := cautions(self.features, columns):

@@ -10,17 +10,24 @@ import polars as pl
 
 from ..base.errors import UserError
 from ..tables.frames import as_series
+from ..tables.names import loose
+from ..tables.rules import Rule, rule_of
 
 type Records = Sequence[Mapping[Any, Any]]
 
 
-def as_rows(data: Any, inputs: Mapping[str, Any]) -> Any:
+def gap_level(rule: Rule) -> str:
+    """What a category's gap counts as. Rows often come by way of pandas, which makes NA a gap."""
+    return rule.levels[0] if rule.gapless and rule.levels else ""
+
+
+def as_rows(data: Any, inputs: Mapping[str, Any], origin: Mapping[str, Any]) -> Any:
     """A list of dicts, a frame, or else `data` as it is."""
     if isinstance(data, Mapping):
         if data and all(_is_column(value) for value in data.values()):
             if len({len(column) for column in data.values()}) > 1:
                 raise UserError("the columns in the dict differ in length.")
-            return pl.DataFrame([_series(str(name), list(cells)) for name, cells in data.items()])
+            return _of_columns({key: list(cells) for key, cells in data.items()}, origin)
         return [data]
     if type(data).__name__ != "Series":
         return data
@@ -36,17 +43,24 @@ def are_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
 
 
-def as_frame(records: Records) -> pl.DataFrame:
+def as_frame(records: Records, origin: Mapping[str, Any]) -> pl.DataFrame:
     """A key that only some rows have is a gap in the others."""
-    keys = list(dict.fromkeys(key for row in records for key in row))
-    positional = keys == list(range(len(keys)))
-    names = [f"column_{key}" if positional else str(key) for key in keys]  # as polars has them
+    keys = dict.fromkeys(key for row in records for key in row)
+    return _of_columns({key: [row.get(key) for row in records] for key in keys}, origin)
+
+
+def _of_columns(columns: dict[Any, list[Any]], origin: Mapping[str, Any]) -> pl.DataFrame:
+    positional = list(columns) == list(range(len(columns)))
+    names = [f"column_{key}" if positional else str(key) for key in columns]  # as polars has them
     if not names or len(set(names)) < len(names):
         raise UserError("a row needs one value under the name of each column.")
-    return pl.DataFrame(
-        _series(name, [row.get(key) for row in records])
-        for name, key in zip(names, keys, strict=True)
-    )
+    filled = {loose(name): gap_level(rule_of(origin, name)) for name in origin.get("rules", ())}
+    series = []
+    for name, cells in zip(names, columns.values(), strict=True):
+        if level := filled.get(loose(name)):
+            cells = [level if cell is None or _is_gap(cell) else cell for cell in cells]
+        series.append(_series(name, cells))
+    return pl.DataFrame(series)
 
 
 def _is_column(value: Any) -> bool:

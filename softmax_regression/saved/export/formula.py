@@ -15,7 +15,9 @@ from ...features.arithmetic import Expression, lookups
 from ...features.layout import Features
 from ...features.term import Term
 from ...tables.columns import Positions
+from ...tables.rules import Rule, rule_of
 from ..costs import Costs
+from ..records import gap_level
 
 MOST_WEIGHTS = 2_000_000  # features x classes
 SHORT_NUMBER = 16  # characters; a longer one may be a code that a float would round
@@ -32,12 +34,18 @@ def arithmetic_of(term: Term, weights: np.ndarray, wanted: str) -> list[Expressi
     return [expression for expression in expressions if expression is not None]
 
 
+def sentinels_of(origin: dict[str, Any], column: str) -> list[float]:
+    """The numbers that stand for a gap, also as a column of float32 holds them."""
+    own = rule_of(origin, column).sentinels
+    return sorted({*map(float, own), *np.array(own, np.float32).tolist()})
+
+
 class Levels:
     """A category's levels, and the other ways in which typed data writes them."""
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: list[str], rule: Rule) -> None:
         self.names, known = names, Positions(names)
-        self.gap = known.of("")
+        self.gap = known.of(gap_level(rule))
         self.by_text = {name: at for at, name in enumerate(names)}
         others = [normalize(form, name) for name in names for form in ("NFC", "NFD")]
         others += [case(word) for word in ("true", "false") for case in (str, str.title, str.upper)]
@@ -79,7 +87,10 @@ class Formula:
         for term, where in self.features.placed:
             for node in lookups(term.arithmetic(np.ones(where.stop - where.start)) or 0.0):
                 found.setdefault(node.column, {}).update(node.table)
-        return {column: Levels(list(table)) for column, table in found.items()}
+        return {
+            column: Levels(list(table), rule_of(self.origin, column))
+            for column, table in found.items()
+        }
 
     @property
     def answers(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from ...base.errors import UserError
 from ...features.arithmetic import Gap, Lookup, Value, written
 from ...tables.columns import Kind
 from ...tables.rules import rule_of
-from .formula import SHORT_NUMBER, Formula
+from .formula import SHORT_NUMBER, Formula, sentinels_of
 
 OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 4}, 9  # the oldest with RegexFullMatch
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
@@ -113,7 +113,7 @@ class _Graph:
         else:
             cell = self.node("Unsqueeze", column, np.array([1], np.int64))
         missing = self.node("IsNaN", cell)
-        for sentinel in rule_of(self.formula.origin, column).sentinels:
+        for sentinel in sentinels_of(self.formula.origin, column):
             missing = self.node("Or", missing, self.node("Equal", cell, np.array(sentinel, float)))
         return cell, missing
 

@@ -7,7 +7,7 @@ from itertools import batched
 from ...base.errors import UserError
 from ...features.arithmetic import Expression, Gap, Lookup, Value, written
 from ...tables.rules import DURATION, PLAIN, rule_of
-from .formula import SHORT_NUMBER, Formula
+from .formula import SHORT_NUMBER, Formula, sentinels_of
 
 MOST_COLUMNS = 2_000  # SQLite's limit, for each step
 ROOMY_BELOW = 1_500  # with fewer columns, the table's own are carried along to the last step
@@ -174,8 +174,8 @@ class _Query:
             bare = f"trim(replace({text}, {_literal(rule.unit)}, ''))"
             grouped = f"{bare} LIKE '%,___' OR {bare} LIKE '%,___.%'"
             cell = _case("", [(grouped, f"replace({bare}, ',', '')")], bare)
-        if rule.sentinels:
-            tests.append(f"CAST({cell} AS DOUBLE) IN ({', '.join(map(_number, rule.sentinels))})")
+        if sentinels := sentinels_of(self.formula.origin, column):
+            tests.append(f"CAST({cell} AS DOUBLE) IN ({', '.join(map(_number, sentinels))})")
         return cell, tests
 
     def value(self, node: Value) -> str:

@@ -12,8 +12,7 @@ from ...base.errors import UserError
 from ...features.arithmetic import Gap, Lookup, Value, written
 from ...features.layout import Features
 from ...tables.columns import Kind
-from ...tables.rules import rule_of
-from .formula import arithmetic_of
+from .formula import arithmetic_of, sentinels_of
 
 
 class RawSoftmaxRegression(nn.Module):
@@ -37,7 +36,7 @@ class RawSoftmaxRegression(nn.Module):
         self.sentinels = [
             (at, sentinel)
             for at, name in enumerate(self.columns)
-            for sentinel in rule_of(origin, name).sentinels
+            for sentinel in sentinels_of(origin, name)
         ]
         plain = features.names == self.columns
         self.encode = Standardise(features) if plain else Encode(features)
