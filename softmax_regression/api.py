@@ -17,6 +17,7 @@ from .base.files import run_folder
 from .base.wording import nearest
 from .datasets.read import read_source
 from .report.folder import write_document, write_results
+from .report.odds import odds_table
 from .report.summary import data_lines, result_lines, solver_line
 from .saved.model import SavedModel
 from .settings import IN_MEMORY, Settings
@@ -47,6 +48,24 @@ class Run:
     def coefficients(self) -> Any:
         """coefficients.csv, as a frame of the kind that `fit` was given."""
         return self._frame(self._results.coefficients)
+
+    @property
+    def terms(self) -> Any:
+        """terms.csv: each term's importance and, with inference, its test."""
+        return self._frame(self._results.terms)
+
+    @property
+    def effects(self) -> Any:
+        """effects.csv: the average change in each class's probability."""
+        return self._frame(self._results.effects)
+
+    def to_markdown(self) -> str:
+        """The odds ratios as a table to paste: features down, classes across."""
+        return odds_table(self._results).to_markdown()
+
+    def to_latex(self) -> str:
+        """The same table, for LaTeX with booktabs."""
+        return odds_table(self._results).to_latex()
 
     @property
     def model(self) -> SavedModel:

@@ -24,6 +24,7 @@ TABLES_ONLY = (
     "weights",
     "test",
     "time",
+    "baseline",
 )
 
 _count = number(int, "a whole number of 1 or more", lambda value: value >= 1)
@@ -42,6 +43,12 @@ def _folds(text: str) -> int | str:
     if text.lower() in ("none", "false", "0"):
         return "none"
     return number(int, "a number of folds from 2 to 100, or none", lambda n: 2 <= n <= 100)(text)
+
+
+def _baseline(text: str) -> str:
+    if "=" not in text:
+        raise ValueError("a column and its level, such as ses=low")
+    return text
 
 
 def _pair(text: str) -> str:
@@ -140,6 +147,19 @@ class Settings(Reading):
     reference: str | None = option(
         None, str, "the class that odds ratios compare with (default: the first)"
     )
+    baseline: tuple[str, ...] = option(
+        (),
+        _baseline,
+        "the level that a category's others compare with, as ses=low (default: the first); "
+        "ses=low,middle,high orders them too",
+        many=True,
+    )
+    errors: str | None = option(
+        None,
+        choice(["model", "robust"]),
+        "model or robust standard errors (default: robust with a group or sampling weights)",
+    )
+    firth: bool = option(False, boolean, "bias-reduced estimates, finite under separation")
     device: str = option("cpu", str, "a torch device, such as cuda")
     out: Path | None = option(
         None, path, "a new or empty folder (default: outputs/<name>-001, -002, ...)"
@@ -151,6 +171,8 @@ class Settings(Reading):
         super().__post_init__()
         if self.solver == "auto":
             self._set("solver", "adam" if self.epochs or self.lr or self.batch_size else "newton")
+        if (self.firth or self.errors) and self.C == "auto":
+            self._set("C", math.inf)
         self._set("epochs", self.epochs or 200)
         self._set("lr", self.lr or 0.01)
         for name in ("data", "labels", "test", "out"):  # so that config.yaml serves anywhere
@@ -169,6 +191,11 @@ class Settings(Reading):
             )
         if isinstance(self.cv, int) and (self.test or self.test_size is not None):
             raise UserError("give either --cv, which scores every row, or --test_size or --test.")
+        if (self.firth or self.errors) and not self.inference:
+            raise UserError(
+                f"{'firth' if self.firth else 'errors'} needs a plain likelihood: --solver newton "
+                "and --C inf, with no class weights, text or automatic terms."
+            )
         if self.weights_are and not self.weights:
             raise UserError("--weights_are needs a column of weights, named by --weights.")
         if self.kind != "table":
@@ -235,7 +262,7 @@ class Settings(Reading):
 
     def to_dict(self) -> dict[str, Any]:
         """What repeats this run."""
-        skipped = self.unused() | {"out"}
+        skipped = self.unused() | {"out"} | (set() if self.inference else {"firth"})
         names = [spec.name for spec in fields(self) if spec.name not in skipped]
         values = {
             name: getattr(self, name)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-FRESH = 4000
+FRESH = 20_000
 
 
 def _table(X, logits, rng, **more):
@@ -28,7 +28,7 @@ def small(rng):
 
 def rare(rng):
     slopes = rng.normal(size=(5, 3)) * 0.5
-    X = rng.normal(size=(1500 + 5 * FRESH, 5))
+    X = rng.normal(size=(1500 + FRESH, 5))
     table = _table(X, X @ slopes + [3, 1, 0], rng)
     return table[:1500], table[1500:], {}
 
@@ -54,7 +54,7 @@ def panel(rng):
         X = np.column_stack([traits[person], rng.normal(size=(len(person), 4))])
         return _table(X, X @ slopes + leaning[person], rng, person_id=7 * person + 100)
 
-    return draw(120), draw(FRESH // 2), {}
+    return draw(120), draw(FRESH // 8), {}
 
 
 def in_time(rng):

@@ -82,6 +82,7 @@ def test_other_fits_give_no_p_values(train_on, flags):
         "coefficient",
         "vs_reference",
         "odds_ratio",
+        "compared_with",
     ]
     assert "--solver newton --C inf" in (run.folder / "report.html").read_text("utf-8")
 
@@ -93,7 +94,7 @@ def iris():
 
 def only_diagnosis(run):
     (diagnosis,) = run.metrics["diagnoses"]
-    assert diagnosis in run.screen and "std_error" not in run.table("coefficients")
+    assert diagnosis in run.screen
     return diagnosis
 
 
@@ -163,12 +164,19 @@ def test_users_text_stays_text(train_on, capsys):
     page = (run.folder / "report.html").read_text("utf-8")
     assert (
         not capsys.readouterr().err
-        and page.count("<img") == len(list(run.folder.glob("*.png"))) == 7
+        and page.count("<img") == len(list(run.folder.glob("*.png"))) == 8
     )
     assert "&lt;script&gt;猫" in page and not re.search(
         r"<script|<b>|https?://|src=\"(?!data:)", page
     )
-    sections = ["accuracy", "Diagnoses", "Plots", "Coefficients", "<h2>Data", "Settings"]
+    sections = [
+        "Test accuracy",
+        "worry about",
+        "What drives",
+        "Where does it fail",
+        "The loss plot",
+    ]
+    assert "table.csv" in page and str(run.folder.parents[1]) not in page
     assert sorted(sections, key=page.index) == sections
 
 

@@ -10,8 +10,9 @@ from torch import nn
 
 import plots
 import train as train_script
+from softmax_regression import load
 from softmax_regression.cli import session
-from softmax_regression.report import figures, style
+from softmax_regression.report import drivers, figures, style
 from softmax_regression.report.view import View
 
 
@@ -101,3 +102,41 @@ def test_the_baseline_guesses_by_the_training_shares(viewed):
             "log_loss": log_loss(rows.true, np.tile(shares, (len(rows), 1))),
         }
     )
+
+
+def test_each_classes_calibration_averages_to_its_share(viewed):
+    run, view = viewed(mixed_frame(1000))
+    rows = run.table("predictions")
+    for name, line in zip("abc", figures.calibration(view).axes[1].lines, strict=False):
+        groups = (rows.true == name).groupby(pd.qcut(rows[f"p_{name}"], 10))
+        np.testing.assert_allclose(line.get_ydata(), groups.mean(), atol=1e-6)
+
+
+@pytest.mark.parametrize("reference", ["a", "b"])
+def test_the_forest_of_two_classes_shows_whole_log_odds_once(viewed, reference):
+    frame = mixed_frame().replace("c", "b")
+    run, view = viewed(frame, "--reference", reference, "--C", "inf")
+    axes = drivers.coefficients(view).axes[0]
+    points, _ = axes.lines
+    drawn = dict(
+        zip((label.get_text() for label in axes.get_yticklabels()), points.get_xdata(), strict=True)
+    )
+    table = run.table("coefficients").query("`class` != @reference").set_index("feature")
+    deviation = frame["size"].drop(run.table("predictions").row - 1).std(ddof=0)
+    assert drawn["size"] == pytest.approx(table.vs_reference["size"] * deviation)
+    assert drawn["colour=red\n(vs blue)"] == pytest.approx(table.vs_reference["colour=red"])
+    ends = axes.collections[0].get_segments()[list(drawn).index("colour=red\n(vs blue)")][:, 0]
+    np.testing.assert_allclose(
+        np.exp(ends), table.loc["colour=red", ["ci_low", "ci_high"]].tolist()
+    )
+
+
+def test_the_effects_are_mean_predictions(viewed):
+    frame = mixed_frame()
+    run, view = viewed(frame)
+    model, training = load(run.folder), frame.drop(run.table("predictions").row - 1)
+    panels = {axes.get_xlabel(): axes for axes in drivers.effects(view).axes}
+    size, p = panels["size"].lines[1].get_xydata()[7]
+    assert p == pytest.approx(model.predict_proba(training.assign(size=size))[:, 1].mean())
+    expected = model.predict_proba(training.assign(colour="red"))[:, 2].mean()
+    assert panels["colour"].lines[2].get_ydata()[2] == pytest.approx(expected)

@@ -27,13 +27,23 @@ def test_the_wine_command(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "98.15% (53 of 54; 95% interval 90.2% to 99.7%)" in done.stdout
     assert done.stdout.count("\nepoch") == 20 and "Warning" not in done.stdout and not done.stderr
-    pictures = ["loss", "predictions", "confusion", "boundary", "coefficients", "calibration"]
+    pictures = [
+        "loss",
+        "predictions",
+        "confusion",
+        "boundary",
+        "coefficients",
+        "effects",
+        "calibration",
+    ]
     others = [
         "config.yaml",
         "history.csv",
         "metrics.json",
         "predictions.csv",
         "coefficients.csv",
+        "terms.csv",
+        "effects.csv",
         "model.safetensors",
         "report.html",
     ]

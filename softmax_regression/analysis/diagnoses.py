@@ -14,6 +14,7 @@ from .inference import Inference
 from .scores import Scores
 
 GIVEAWAY_ROWS = 2_000
+FEW_UNITS = 30
 
 
 def unconverged(problem: str | None, solver: str, inference: Inference) -> Iterator[str]:
@@ -65,7 +66,8 @@ def separation(train: Sample, features: Features, inference: Inference) -> Itera
         what += f" In training, {cells}."
     yield (
         f"{what} Without a penalty those coefficients grow without limit, so their sizes mean "
-        "nothing and there are no standard errors. Use --C auto, or merge or --drop what separates."
+        "nothing and they have no standard errors. Use --firth true or --C auto, or merge or "
+        "--drop what separates."
     )
 
 
@@ -73,8 +75,25 @@ def collinearity(features: Features, inference: Inference) -> Iterator[str]:
     if inference.collinear is not None:
         yield (
             f"Collinear columns: among {quoted(_terms_of(features, inference.collinear), 12)}, "
-            "one can be worked out from the others. Their coefficients are arbitrary, and there "
-            "are no standard errors. Leave one out with --drop, or use --C auto."
+            "one can be worked out from the others. Their coefficients are arbitrary, and have "
+            "no standard errors. Leave one out with --drop, or use --C auto."
+        )
+
+
+def doubtful_errors(inference: Inference) -> Iterator[str]:
+    if (known := inference.covariance) is None:
+        return
+    part = known.design.part
+    if known.kind == "clustered" and known.degrees < FEW_UNITS:
+        yield (
+            f"Clustered errors from only {known.degrees + 1:.0f} units tend to be too small. Read "
+            "the intervals and p-values with care."
+        )
+    is_tied = (units := part.units) is not None and units.max() < 0.9 * len(part)
+    if known.kind == "model" and (is_tied or part.source.possible_group):
+        yield (
+            "The standard errors take every row for an independent case. If the rows are copies, "
+            "or belong to units, they are too small: use --errors robust, and --group for units."
         )
 
 

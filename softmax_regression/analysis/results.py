@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..base.errors import UserError
+from ..features.term import Term
 from ..saved.conformal import calibration
 from ..saved.model import SavedModel
 from ..settings import Settings
@@ -16,11 +17,13 @@ from ..solver import SEPARABLE
 from ..training.dataset import Dataset
 from ..training.record import Training
 from . import diagnoses
-from .coefficients import coefficient_table
+from .coefficients import Baseline, baselines, coefficient_table
+from .effects import effect_table
 from .evaluation import Evaluation, evaluate
 from .inference import Inference, infer, likelihood_statistics
 from .ranking import Ranking, ranking
 from .scores import Scores, score_part
+from .terms import importances, suits_likelihood_ratios, term_table
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,41 @@ class Results:
 
     @cached_property
     def coefficients(self) -> pl.DataFrame:
-        return coefficient_table(self.linear, self.data.reference, self.inference.std_errors)
+        return coefficient_table(
+            self.linear, self.data.reference, self.baselines, self.inference.covariance
+        )
+
+    @cached_property
+    def baselines(self) -> list[Baseline]:
+        return baselines(self.data.features, self.data.train)
+
+    @cached_property
+    def importances(self) -> np.ndarray:
+        known = self.inference.covariance
+        weight = known.determined_weights() if known else self.linear.weight
+        return importances(weight, self.data.features, self.data.train)
+
+    @cached_property
+    def leading_terms(self) -> list[Term]:
+        return [self.data.features.terms[at] for at in np.argsort(-self.importances, kind="stable")]
+
+    @cached_property
+    def terms(self) -> pl.DataFrame:
+        known = self.inference.covariance
+        return term_table(
+            self.linear, self.importances, self.baselines, known, self.tests_by_likelihood
+        )
+
+    @property
+    def tests_by_likelihood(self) -> bool:
+        known = self.inference.covariance
+        return bool(known and not self.settings.firth and suits_likelihood_ratios(known))
+
+    @cached_property
+    def effects(self) -> pl.DataFrame:
+        return effect_table(
+            self.linear, self.data.train, self.leading_terms, self.inference.covariance
+        )
 
     @property
     def kept_features(self) -> list[str]:
@@ -77,9 +114,14 @@ class Results:
             *diagnoses.unconverged(self.training.problem, self.settings.solver, self.inference),
             *diagnoses.separation(data.train, data.features, self.inference),
             *diagnoses.collinearity(data.features, self.inference),
+            *diagnoses.doubtful_errors(self.inference),
             *diagnoses.giveaways(data.train, data.features),
             *(guessing or diagnoses.never_predicted(self.train.tally, self.shown.tally, balanced)),
         ]
+
+    @cached_property
+    def suggestions(self) -> list[str]:
+        return []
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -94,9 +136,9 @@ class Results:
             if scores:
                 metrics[key] = scores.tally.to_json() | {"baseline": scores.tally.baseline(totals)}
         self.ranking.add_to(metrics["test" if self.test else "train"])
-        if self.inference.std_errors is not None:
-            n_weights = (len(totals) - 1) * (len(self.data.features.names) + self.settings.bias)
-            metrics |= likelihood_statistics(metrics["train"]["log_loss"], totals, n_weights)
+        if known := self.inference.covariance:
+            metrics["errors"] = known.kind
+            metrics |= likelihood_statistics(metrics["train"]["log_loss"], known)
         return metrics | {"diagnoses": self.diagnoses}
 
 
@@ -132,9 +174,16 @@ def analyse(data: Dataset, training: Training, settings: Settings) -> Results:
             test.sample.units,
         )
     inference = Inference()
-    if settings.inference:
+    if settings.inference and data.features.searched:
+        inference = Inference(why_not="the model has text, or terms that were chosen by the labels")
+    elif settings.inference:
         mean_loss, separable = train.tally.loss / train.tally.total, training.problem == SEPARABLE
-        inference = infer(model, data.train, data.reference, mean_loss, separable)
+        source = data.source
+        is_survey = source.weights is not None and not source.counts
+        robust = settings.errors == "robust" or (
+            not settings.errors and bool(source.group or is_survey)
+        )
+        inference = infer(model, data.train, data.reference, mean_loss, separable, robust)
     return Results(
         settings, data, training, train, evaluation, replace(model, extras=extras), inference
     )

@@ -14,8 +14,9 @@ from tqdm import tqdm
 from ..analysis.results import analyse
 from ..base.errors import UserError
 from ..base.files import run_folder
-from ..report.document import Plot, document
+from ..report.document import document
 from ..report.folder import write_document, write_results
+from ..report.style import Plot
 from ..report.summary import data_lines, result_lines, solver_line
 from ..settings import Settings
 from ..solver import current_team, joined, usable_device

@@ -1,8 +1,14 @@
 """The user's data, whichever form it has."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from ..base.errors import UserError
+from ..base.wording import quoted
 from ..settings import Settings
+from ..tables.columns import Coded, Positions, in_order
 from ..tables.names import Names, loose
 from . import structure
 from .matrix import read_matrix
@@ -18,6 +24,8 @@ def read_source(settings: Settings, data: Any = None, labels: Any = None) -> Sou
         return source if settings.group == "none" else structure.with_copies(source)
 
     source = read_table(data, _roles(settings), settings.reading)
+    for choice in settings.baseline:
+        source = _with_baseline(source, choice)
     insisted = Names(dict.fromkeys(settings.features))
     if settings.time:
         source = structure.with_time(source, settings.time, bool(insisted.get(settings.time)))
@@ -27,6 +35,34 @@ def read_source(settings: Settings, data: Any = None, labels: Any = None) -> Sou
         source = structure.with_found_group(source, insisted)
     source = structure.with_weights(source, settings.weights_are)
     return source if settings.group == "none" else structure.with_copies(source)
+
+
+def _with_baseline(source: Source, choice: str) -> Source:
+    """Put the named level, or levels, first in their column. A name or a level may hold a '='."""
+    names = Names(source.columns)
+    cuts = [at for at, character in enumerate(choice) if character == "="]
+    cut = next((at for at in cuts if names.get(choice[:at])), cuts[0])
+    name, wanted = names.find(choice[:cut]), choice[cut + 1 :].strip()
+    if not isinstance(values := source.columns[name].values, Coded):
+        raise UserError(
+            f"only a category has a baseline. To make it one, add --categorical '{name}'."
+        )
+    levels = [values.levels[code] for code in np.unique(values.codes)]
+    known = Positions(levels)
+    texts = [wanted] if known.of(wanted) >= 0 else wanted.split(",")
+    if min(first := [known.of(text.strip()) for text in texts]) < 0:
+        raise UserError(
+            f"the baseline of '{name}' must be one of {quoted(levels)}, not '{wanted}'."
+        )
+    order = list(
+        dict.fromkeys(
+            [*(levels[at] for at in first), *(levels if values.ordered else in_order(levels))]
+        )
+    )
+    column = replace(
+        source.columns[name], values=Coded(values.positions_in(Positions(order)), order, True)
+    )
+    return replace(source, columns=source.columns | {name: column})
 
 
 def _roles(settings: Settings) -> Roles:

@@ -93,6 +93,12 @@ class Sample:
         weights = None if self.weights is None else self.weights[where]
         return Sample(self.source, self.positions[where], weights)
 
+    def some(self, most: float) -> np.ndarray:
+        """Where so many of its rows stand, drawn at random but always alike; or all."""
+        if len(self) <= most:
+            return np.arange(len(self))
+        return np.sort(np.random.default_rng(0).choice(len(self), int(most), replace=False))
+
     def class_totals(self) -> np.ndarray:
         return np.bincount(self.y, self.weights, len(self.source.classes))
 

@@ -1,16 +1,13 @@
 """A run's pictures, and the page that holds them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from matplotlib.figure import Figure
-
 from ..analysis.results import Results
-from . import figures, style
+from . import drivers, figures, style
 from .page import render_page
+from .style import Plot
 from .view import View
-
-Plot = Callable[[View], Figure]  # its name is the name of its PNG
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,9 @@ class Document:
 
 def document(results: Results, plots: Sequence[Plot] = ()) -> Document:
     view, pictures, failures = View(results), {}, []
-    for plot in [*plots, *figures.for_run(view)] if results.settings.plots else []:
+    for plot in (
+        [*plots, *drivers.for_run(view), *figures.for_run(view)] if results.settings.plots else []
+    ):
         try:
             pictures[plot.__name__] = style.draw(plot, view)
         except Exception as error:

@@ -1,118 +1,74 @@
-"""The further pictures. Each function's name is the name of its PNG."""
-
-from collections.abc import Callable
+"""Pictures that check the model. Each function's name is the name of its PNG."""
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullLocator
 
+from ..base.arrays import log_softmax, spans
 from ..base.tally import wilson
 from . import style
 from .view import View
 
-BAR_CLASSES = 8  # more classes get a heat map
+CALIBRATION_ROWS = 20_000
 
 
-def for_run(view: View) -> list[Callable[[View], Figure]]:
+def for_run(view: View) -> list[style.Plot]:
     searched = view.results.training.path and len(view.results.training.path.Cs) > 1
-    wanted = {coefficients: view.results.model, calibration: True, path: searched}
-    return [plot for plot, is_wanted in wanted.items() if is_wanted]
+    return [calibration, path] if searched else [calibration]
 
 
-def _feature_labels(view: View, chosen: np.ndarray) -> list[str]:
-    names = [view.results.data.features.names[at] for at in chosen]
-    return view.lettering.drawable(names, "feature", chosen.tolist())
-
-
-def coefficients(view: View) -> Figure:
-    """The strongest standardised effects for each class."""
-    effects, labels = view.results.strengths, view.labels
-    # Only differences between classes mean anything, but centring would hide a lasso's zeros.
-    if not view.results.settings.l1_ratio or len(labels) == 2:
-        effects = effects - effects.mean(0)
-    unit = "Change of the logit for one standard deviation, or for a category"
-    if len(labels) > BAR_CLASSES:
-        return _heat_map(view, effects, unit)
-    # One set of axes for all classes: each further one would cost as much as a whole picture.
-    each = min(effects.shape[1], 6 if len(labels) <= 4 else 4)
-    strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :each]
-    used = np.unique(strongest)
-    names = dict(zip(used, _feature_labels(view, used), strict=True))
-    heights = np.arange(len(labels))[:, None] * (each + 1.4) + np.arange(each)
-    figure, axes = style.figure(height=max(3.2, 1.2 + 0.24 * heights.max()))
-    colours = np.repeat([style.colour(k) for k in range(len(labels))], each)
-    axes.barh(heights.ravel(), np.take_along_axis(effects, strongest, 1).ravel(), color=colours)
-    for k, label in enumerate(labels):
-        axes.text(
-            0,
-            heights[k, 0] - 1,
-            f"Class {label}" if len(label) < 4 else label,
-            weight="bold",
-            ha="center",
-            va="center",
-            bbox={"fc": "white", "lw": 0, "pad": 1},
-        )
-    axes.set_yticks(heights.ravel(), [names[at] for at in strongest.ravel()], size=10)
-    axes.axvline(0, color=style.GREY, lw=0.8)
-    reach = 1.05 * np.abs(effects).max() or 1
-    axes.set(
-        title="Strongest effects for each class",
-        xlim=(-reach, reach),
-        ylim=(heights.max() + 0.8, -1.8),
+def _in_groups(p: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For groups of rows with a like probability: its mean, the share that came true, the size."""
+    count = int(np.clip(weights.sum() // 15, 1, 10))
+    edges = np.quantile(p, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
+    groups = np.unique(np.searchsorted(edges, p), return_inverse=True)[1]
+    sizes = np.bincount(groups, weights)
+    return np.array(
+        [
+            np.bincount(groups, weights * p) / sizes,
+            np.bincount(groups, weights * happened) / sizes,
+            sizes,
+        ]
     )
-    figure.supxlabel(unit, size=11)
-    return figure
-
-
-def _heat_map(view: View, effects: np.ndarray, unit: str) -> Figure:
-    chosen = np.argsort(-np.abs(effects).max(0), kind="stable")[:25]
-    classes = np.sort(
-        np.argsort(-np.abs(effects[:, chosen]).max(1))[: 100 if len(effects) <= 100 else 40]
-    )
-    labels, shown = [view.labels[k] for k in classes], effects[np.ix_(classes, chosen)]
-    figure, axes = style.figure(9, style.height_for(labels) + 1)
-    reach = np.abs(shown).max() or 1
-    image = axes.imshow(
-        shown, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest"
-    )
-    figure.colorbar(image, shrink=0.7).set_label(unit, size=9)
-    style.name_ticks(axes.xaxis, _feature_labels(view, chosen))
-    style.name_ticks(axes.yaxis, labels)
-    which = "each class" if len(classes) == len(effects) else f"{len(classes)} of the classes"
-    axes.set(title=f"Strongest effects for {which}", xlabel="Feature", ylabel="Class")
-    return figure
 
 
 def calibration(view: View) -> Figure:
-    """Whether predictions made with 80% confidence are right 80% of the time."""
+    """Whether what is given a probability of 80% is true 80% of the time."""
     scores = view.scores
-    weights = np.ones(len(scores.true)) if scores.sample.weights is None else scores.sample.weights
-    weights = weights * scores.tally.cases / scores.tally.total
-    count = int(np.clip(len(weights) // 15, 1, 10))
-    edges = np.quantile(scores.confidence, np.arange(1, count) / count)
-    groups = np.unique(np.searchsorted(edges, scores.confidence), return_inverse=True)[1]
-    sizes = np.bincount(groups, weights)
-    claimed = np.bincount(groups, weights * scores.confidence) / sizes
-    right = np.bincount(groups, weights * (scores.true == scores.predicted)) / sizes
+    weights = scores.sample.each * scores.tally.cases / scores.tally.total
+    claimed, right, sizes = _in_groups(scores.confidence, scores.true == scores.predicted, weights)
     low, high = np.transpose(
         [wilson(min(share, 1), size) for share, size in zip(right, sizes, strict=True)]
     )
-
-    figure, axes = style.figure(6.4, 5.2)
-    axes.plot([0, 1], [0, 1], "--", color=style.GREY, lw=1, label="Perfect calibration")
-    axes.errorbar(
+    figure, (overall, by_class) = style.panels(2, height=3.5, sharey=False)
+    overall.errorbar(
         claimed,
         right,
         np.abs([right - low, high - right]),
         fmt="o-",
+        color="black",
         elinewidth=1,
-        capsize=3,
-        label="Groups of rows, with 95% intervals",
+        ms=5,
     )
     start = max(0, min(low.min(), claimed.min()) - 0.1)
-    axes.set(title=f"Calibration on the {scores.name} rows", xlim=(start, 1.02), ylim=(start, 1.02))
-    axes.set(xlabel="Probability given to the predicted class", ylabel="Share predicted right")
-    axes.legend(loc="lower right")
+    overall.set(
+        xlabel="Probability of the predicted class", ylabel="Share right, with 95% interval"
+    )
+    overall.set(xlim=(start, 1.02), ylim=(start, 1.02))
+
+    rows, shown = scores.sample.some(CALIBRATION_ROWS), view.commonest
+    blocks = spans(len(rows), len(view.labels) + view.results.data.features.row_entries)
+    p = np.exp(
+        np.concatenate([log_softmax(scores.logits(rows[span]))[:, list(shown)] for span in blocks])
+    )
+    for own, (k, look) in zip(p.T, shown.items(), strict=True):
+        x, y, _ = _in_groups(own, scores.true[rows] == k, weights[rows])
+        by_class.plot(x, y, marker=style.marker(look), color=style.colour(look), lw=1.2, ms=4)
+    style.legend_below(figure, by_class.lines, [view.labels[k] for k in shown])
+    by_class.set(xlabel="Probability of a class", ylabel="Share of rows in that class")
+    for axes in (overall, by_class):
+        axes.axline((0, 0), slope=1, ls="--", color=style.GREY, lw=1, zorder=0)
+    figure.suptitle(f"Calibration on the {scores.name} rows")
     return figure
 
 
@@ -144,7 +100,7 @@ def path(view: View) -> Figure:
             panels[1].plot(search.Cs, sizes[:, at], color=style.colour(rank))[0]
             for rank, at in enumerate(named)
         ]
-        panels[1].legend(lines, _feature_labels(view, named), loc="upper left", fontsize=9)
+        panels[1].legend(lines, view.feature_labels(named), loc="upper left", fontsize=9)
         panels[1].set(
             title="Features entering, in the first fold", ylabel="Largest standardised effect"
         )

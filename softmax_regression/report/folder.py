@@ -30,7 +30,8 @@ def write_results(results: Results, folder: Path) -> None:
         folder / "metrics.json", json.dumps(results.metrics, indent=2, ensure_ascii=False) + "\n"
     )
     if results.model:
-        write_table([results.coefficients], folder / "coefficients.csv")
+        for name in ("coefficients", "terms", "effects"):
+            write_table([getattr(results, name)], folder / f"{name}.csv")
     if results.test:
         write_table(_predictions(results.test), folder / "predictions.csv")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from matplotlib import font_manager
 
-LONGEST = 32
+LONGEST = 36
 
 
 class Lettering:
@@ -14,11 +14,13 @@ class Lettering:
         self.key: dict[str, str] = {}  # what a plot shows -> the name that it stands for
         self._known: dict[str, bool] = {}
 
-    def drawable(self, names: list[str], noun: str, numbers: list[int] | None = None) -> list[str]:
+    def drawable(
+        self, names: list[str], noun: str, numbers: list[int] | None = None, longest: int = LONGEST
+    ) -> list[str]:
         """The names, or 'class 3' and the like for those that cannot be shown."""
-        half = LONGEST // 2
+        half = longest // 2
         short = [
-            name if len(name) <= LONGEST else f"{name[:half]}…{name[-half + 1 :]}" for name in names
+            name if len(name) <= longest else f"{name[:half]}…{name[-half + 1 :]}" for name in names
         ]
         short = [" ".join(name.split()) for name in short]
         self._find_fonts(set("".join(short)) - self._known.keys())
@@ -26,7 +28,8 @@ class Lettering:
         for number, name, text in zip(numbers or range(len(names)), names, short, strict=True):
             if counts[text] > 1 or not all(self._known[character] for character in text):
                 text = f"{noun} #{number + 1}"
-                self.key[text] = name
+                while self.key.setdefault(text, name) != name:  # as for two columns' levels
+                    text += "'"
             shown.append(text)
         return shown
 

@@ -1,11 +1,12 @@
 """The look that all pictures share. Colours are Okabe and Ito's colour-blind-safe set."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
@@ -36,7 +37,10 @@ _RC: dict[Any, Any] = {
 }
 
 
-def draw(plot: Callable[[View], Figure], view: View) -> bytes:
+Plot = Callable[[View], Figure]  # its name is the name of its PNG
+
+
+def draw(plot: Plot, view: View) -> bytes:
     """The picture as a PNG."""
     with matplotlib.rc_context(_RC), io.BytesIO() as png:
         picture = plot(view)
@@ -50,6 +54,26 @@ def draw(plot: Callable[[View], Figure], view: View) -> bytes:
 def figure(width: float = 8, height: float = 4.8) -> tuple[Figure, Axes]:
     picture = Figure((width, height), layout="constrained")
     return picture, picture.add_subplot()
+
+
+def panels(count: int, height: float = 2.5, sharey: bool = True) -> tuple[Figure, list[Axes]]:
+    """Two abreast."""
+    rows, columns = -(-count // 2), min(count, 2)
+    picture = Figure((8, 1 + rows * height + (count == 1)), layout="constrained")
+    grid = list(picture.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
+    for spare in grid[count:]:
+        spare.remove()
+    return picture, grid[:count]
+
+
+def legend_below(picture: Figure, handles: Iterable[Artist], labels: list[str]) -> None:
+    columns = int(np.clip(90 // (max(map(len, labels)) + 7), 1, len(labels)))
+    picture.set_figheight(picture.get_figheight() + 0.22 * ((len(labels) - 1) // columns))
+    picture.legend(list(handles), labels, loc="outside lower center", ncols=columns, fontsize=10)
+
+
+def marker(number: int) -> str:
+    return MARKERS[number % len(MARKERS)]
 
 
 def colour(number: int) -> str:
@@ -89,7 +113,7 @@ def scatter_classes(axes: Axes, points: np.ndarray, classes: np.ndarray, labels:
                 points[classes == k, 1],
                 s=size,
                 c=colour(k),
-                marker=MARKERS[k % len(MARKERS)],
+                marker=marker(k),
                 edgecolors="white",
                 lw=size / 90,
             )

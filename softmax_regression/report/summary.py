@@ -30,6 +30,7 @@ def solver_line(settings: Settings) -> str:
     penalty = (
         "C by cross-validation" if C is None else "no penalty" if math.isinf(C) else f"C = {C:g}"
     )
+    penalty = "Firth's bias reduction" if settings.firth else penalty
     return f"Solver: {settings.solver} ({how}, {penalty})"
 
 
@@ -97,6 +98,13 @@ def fit_lines(results: Results, most: int | None) -> list[str]:
             f"Kept {len(kept):,} of {counted(len(results.data.features.names), 'feature')}: "
             f"{listed(kept, most) or 'none'}"
         )
+    if (known := results.inference.covariance) and known.kind != "model":
+        by = (
+            f"clustered by {results.data.source.group or 'copies'}"
+            if known.kind == "clustered"
+            else "robust"
+        )
+        lines.append(f"Standard errors are {by} (sandwich estimates).")
     if results.inference.why_not:
         lines.append(f"No standard errors: {results.inference.why_not}.")
     if not results.model:

@@ -13,6 +13,7 @@ from ..datasets.structure import copies_among
 from ..datasets.table import read_test_table
 from ..features.layout import Features
 from ..settings import Settings
+from ..tables.columns import Positions
 from .split import Split
 
 
@@ -39,8 +40,10 @@ def encode_split(
 ) -> Dataset:
     """A separate test table, or `frame` in its place, is read here: the features say how."""
     source, test, notes = split.train.source, split.test, split.train.source.notes
-    reference = source.classes[0] if settings.reference is None else settings.reference
-    if reference not in source.classes:
+    reference = (
+        0 if settings.reference is None else Positions(source.classes).of(settings.reference)
+    )
+    if reference < 0:
         raise UserError(f"reference must be one of the classes {quoted(source.classes)}.")
     if settings.test:
         table = settings.test if frame is None else frame
@@ -53,7 +56,7 @@ def encode_split(
         encode(split.train, features, exact=settings.inference or not settings.standardize),
         encode(test, features) if test else None,
         split,
-        source.classes.index(reference),
+        reference,
         notes + split.notes + features.notes,
     )
 

@@ -1,5 +1,6 @@
 """Running the Newton solver on a run's rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
@@ -15,6 +16,8 @@ from ..saved.model import SavedModel
 from ..settings import Settings
 from ..solver import ROUGH, SEPARABLE, TOL, Fold, Rows, Stopping, current_team, fit, search
 from .dataset import Dataset
+from .firth import fit_firth
+from .information import Design
 from .record import Training
 from .splitter import folds_of
 from .terms import fit_features
@@ -64,7 +67,15 @@ def _solve(
     stopping = Stopping(
         TOL if settings.tol is None else settings.tol, report=lambda _: progress(None)
     )
-    if C is None:
+    size = len(source.classes) * (len(features.names) + settings.bias)
+    if settings.firth:
+        if size > limits.INFERENCE_WEIGHTS:
+            raise UserError(
+                f"firth takes up to {limits.INFERENCE_WEIGHTS:,} weights (features x classes), and "
+                f"this model has {size:,}. Use fewer columns, or --C auto without it."
+            )
+        C, polish, solution = math.inf, False, fit_firth(Design(train, features, settings.bias, 0))
+    elif C is None:
         factors = 1.0 if weights is None else weights / train.each
         folds = (
             Fold(own * factors, held * factors) for own, held in folds_of(train, settings.seed)
@@ -79,7 +90,7 @@ def _solve(
         C = path.C
     else:
         solution = fit(rows, weights, C, settings.l1_ratio, stopping)
-    losses, size = solution.history, solution.weights.size + len(source.classes) * settings.bias
+    losses = solution.history
     if polish and solution.problem != SEPARABLE and size <= limits.INFERENCE_WEIGHTS:
         polished = fit(rows, weights, C, 0.0, POLISH, (solution.weights, solution.intercepts))
         # Rounding may end so fine a fit, which is no fault where the first one had converged.

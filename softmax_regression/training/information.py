@@ -31,7 +31,17 @@ class Design:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return np.ones(len(self.part)) if self.part.weights is None else self.part.weights
+        """Sampling weights get a mean of 1, so that their scale has no say."""
+        return self.part.each / (1 if self.part.source.counts else self.part.each.mean())
+
+    @cached_property
+    def dependent(self) -> np.ndarray:
+        """A basis of the combinations of features that are constant, by column."""
+        gram = np.zeros((self.width, self.width))
+        for span in spans(len(self.part), self.width):
+            z = self.rows(self.part.dense(span))
+            gram += z.T @ z
+        return invert(gram).null
 
     @cached_property
     def _centre_and_spread(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +69,10 @@ class Design:
 
     def for_all_classes(self, theta: np.ndarray) -> np.ndarray:
         return np.insert(theta, self.reference, 0.0, axis=0)
+
+    def columns(self, X: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """`rows` for some of the features alone."""
+        return standardised(X, *(values[features] for values in self._centre_and_spread))
 
     def rows(self, X: np.ndarray) -> np.ndarray:
         z = standardised(X, *self._centre_and_spread)
@@ -112,9 +126,3 @@ def invert(matrix: np.ndarray) -> Inverse:
     vectors, kept = vectors * scale[:, None], values >= SINGULAR
     inverse = vectors[:, kept] / values[kept] @ vectors[:, kept].T
     return Inverse(inverse, np.linalg.qr(vectors[:, ~kept]).Q)
-
-
-def dependent_features(design: Design) -> np.ndarray:
-    """A basis of the combinations of features that are constant, by column."""
-    blocks = design.blocks(np.zeros((len(design.others), design.width)))
-    return invert(np.sum([z.T @ z for _, z, _ in blocks], axis=0)).null
