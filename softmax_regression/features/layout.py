@@ -13,11 +13,17 @@ from ..base.arrays import standardised
 from ..base.errors import UserError
 from ..tables.columns import Kind
 from .category import Category
+from .curve import Curve
+from .date import Date
 from .number import Number
+from .pair import Pair
 from .term import Columns, Entry, Term, Unit
+from .text import Text
 
 SPARSE_FROM = 256  # features
-KINDS: dict[str, type[Term]] = {kind.kind: kind for kind in (Number, Category)}
+KINDS: dict[str, type[Term]] = {
+    kind.kind: kind for kind in (Number, Category, Curve, Pair, Text, Date)
+}
 
 
 @dataclass(frozen=True)
@@ -82,26 +88,36 @@ class Features:
                     f"'{widest}', with {self.widths.max():,}: leave it out with --drop."
                 )
 
-    def _entries(self, columns: Columns) -> Iterator[Entry]:
+    def _entries(self, columns: Columns, ragged: bool = False) -> Iterator[Entry]:
         for term, where in self.placed:
-            for feature, values in term.encode(columns):
-                yield where.start + feature, values
+            if term.ragged == ragged:
+                for feature, values in term.encode(columns):
+                    yield where.start + feature, values
 
     def encode(self, columns: Columns, dtype: type = np.float64) -> Any:
         """Rows x features, dense or CSR. Scaling is done in float64, before any cast."""
         count = len(columns[next(iter(self.inputs))])
-        width, stored = len(self.names), self.row_entries
-        by_row: np.ndarray = np.zeros((count, stored), dtype)
-        if stored == width:
-            every_row = np.arange(count)
-            for feature, values in self._entries(columns):
-                by_row[slice(None) if isinstance(feature, int) else every_row, feature] = values
-            return by_row
+        if self.row_entries < len(self.names):
+            return self._sparse(columns, count, dtype)
+        by_row: np.ndarray = np.zeros((count, len(self.names)), dtype)
+        every_row = np.arange(count)
+        for feature, values in self._entries(columns):
+            by_row[slice(None) if isinstance(feature, int) else every_row, feature] = values
+        for first, matrix in self._entries(columns, ragged=True):
+            by_row[:, first : first + matrix.shape[1]] = matrix.toarray()
+        return by_row
+
+    def _sparse(self, columns: Columns, count: int, dtype: type) -> Any:
+        shape, stored = (count, len(self.names)), sum(t.slots for t in self.terms if not t.ragged)
+        by_row: np.ndarray = np.empty((count, stored), dtype)
         indices = np.empty((count, stored), np.int32)
         for slot, (feature, values) in enumerate(self._entries(columns)):
             indices[:, slot], by_row[:, slot] = feature, values
         starts = np.arange(count + 1, dtype=np.int32) * stored
-        return csr_array((by_row.ravel(), indices.ravel(), starts), (count, width))
+        whole = csr_array((by_row.ravel(), indices.ravel(), starts), shape)
+        for first, own in self._entries(columns, ragged=True):
+            whole += csr_array((own.data.astype(dtype), own.indices + first, own.indptr), shape)
+        return whole
 
     def encode_matrix(self, block: np.ndarray) -> np.ndarray:
         """`encode` for a matrix of numbers without gaps, all columns at once."""

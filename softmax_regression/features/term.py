@@ -12,7 +12,7 @@ from ..tables.columns import Kind, Values
 from .arithmetic import Expression
 
 Columns = Mapping[str, Values]
-Entry = tuple[int | np.ndarray, np.ndarray]  # a feature, or one for each row, and the values
+Entry = tuple[int | np.ndarray, Any]  # a feature, or one for each row, and a value for each row
 Caution = tuple[np.ndarray, str]  # true for the rows that it concerns, and the reason
 
 
@@ -34,6 +34,7 @@ class Term(ABC):
     kind: ClassVar[str]  # in the model file and terms.csv
     heading: ClassVar[str]  # over the run's list of such terms
     gaps_become: ClassVar[str]
+    ragged: ClassVar[bool] = False  # its one entry is a CSR matrix of all its features
 
     @property
     @abstractmethod
@@ -47,7 +48,7 @@ class Term(ABC):
     @property
     @abstractmethod
     def slots(self) -> int:
-        """How many entries `encode` gives a row."""
+        """How many entries `encode` gives a row; if it is ragged, on average."""
 
     @abstractmethod
     def encode(self, columns: Columns) -> Iterator[Entry]:
@@ -68,6 +69,20 @@ class Term(ABC):
     def units(self) -> list[Unit]:
         return [Unit()] * len(self.features)
 
+    @property
+    def reasons(self) -> list[str]:
+        """For each feature, what to call the term in a row that has it."""
+        return self.features
+
+    @property
+    def quotes(self) -> list[str]:
+        """The words that its first features stand for, which a reason may quote."""
+        return []
+
+    def ticks(self, grid: Values) -> list[str] | None:
+        """A label for each value of its grid, where the values do not speak for themselves."""
+        return None
+
     def describe(self) -> str:
         return self.name
 
@@ -77,3 +92,9 @@ class Term(ABC):
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         return cls(**{spec.name: stored[spec.name] for spec in fields(cls) if spec.name in stored})
+
+
+def require(sound: object, name: str) -> None:
+    """For what a model file says of a term."""
+    if not (sound and isinstance(name, str)):
+        raise ValueError(f"the term '{name}' is unusable")
