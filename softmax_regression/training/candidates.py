@@ -78,11 +78,11 @@ class Candidates:
                     bases.append(made[1])
             if len(bases) < 2:
                 continue
-            evidence, variance = pair_gains(cases, log_p, bases)
-            for a, b in np.argwhere(np.triu(evidence, 1) > PAIR_ENTRY):
+            evidences, variances = pair_gains(cases, log_p, bases)
+            for a, b in np.argwhere(np.triu(evidences, 1) > PAIR_ENTRY):
                 both = frozenset((tried[a], tried[b]))
-                if both not in taken and evidence[a, b] > best.get(both, (0,))[0]:
-                    best[both] = float(evidence[a, b]), float(variance[a, b]), count
+                if both not in taken and evidences[a, b] > best.get(both, (0,))[0]:
+                    best[both] = float(evidences[a, b]), float(variances[a, b]), count
         rivals = math.comb(min(len(names), PAIR_FUNCTIONS), 2)
         ranked = sorted(best.items(), key=lambda item: -item[1][0])[: 2 * MOST_PAIRS]
         chosen, room = list[Block](), _room(cases, PAIR_FEATURES)
@@ -157,7 +157,9 @@ class Candidates:
                 basis = Levels.fit(name, values, weights, common)
             elif len(knots := knots_of(values, weights, ramps, tail)) > 1:
                 basis = Ramps.fit(name, values, weights, knots)
-            self._made[key] = basis and (basis, basis.values({name: values}).astype(np.float32))
+            self._made[key] = (
+                (basis, basis.values({name: values}).astype(np.float32)) if basis else None
+            )
         return self._made[key]
 
     def _ranked(self, cases: Cases, names: list[str], enough: int) -> list[str]:

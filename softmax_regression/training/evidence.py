@@ -118,7 +118,8 @@ class Model:
         widths = [own.shape[1] for own in weights]
         sizes = np.sqrt([self.variance, *(block.variance for block in self.blocks)]).repeat(widths)
         has_bias = self.intercepts is not None
-        start = np.hstack(weights) / sizes, self.intercepts if has_bias else np.zeros(n_classes)
+        intercepts = np.zeros(n_classes) if self.intercepts is None else self.intercepts
+        start = np.hstack(weights) / sizes, intercepts
         rows = Rows(X, self.cases.y, n_classes, intercept=has_bias)
         solution = fit(rows, self.cases.weights, 1.0, 0.0, STOPPING, start)
         linear, *others = np.hsplit(solution.weights * sizes, np.cumsum(widths)[:-1])
