@@ -18,7 +18,13 @@ import samples
 
 def scores(seeds: int) -> None:
     warnings.filterwarnings("ignore", ".*may be predicted badly")
-    header("Input", "Printed accuracy", "True", "The 95% interval holds it", "90% sets cover each class")
+    header(
+        "Input",
+        "Printed accuracy",
+        "True",
+        "The 95% interval holds it",
+        "90% sets cover each class",
+    )
     for population in populations.POPULATIONS:
         means = np.mean([populations.trial(population, seed) for seed in range(seeds)], axis=0)
         shares = [f"{mean:.1%}" for mean in means]
@@ -26,7 +32,12 @@ def scores(seeds: int) -> None:
 
 
 def inference(seeds: int) -> None:
-    header("Sample", "An odds ratio's 95% interval holds", "An effect's", "A true null is rejected at 5%")
+    header(
+        "Sample",
+        "An odds ratio's 95% interval holds",
+        "An effect's",
+        "A true null is rejected at 5%",
+    )
     for sample in samples.SAMPLES:
         means = np.mean([samples.trial(sample, seed) for seed in range(5 * seeds)], axis=0)
         row(sample.__name__, *(f"{mean:.1%}" for mean in means))

@@ -56,6 +56,8 @@ def test_a_unit_is_never_on_both_sides(keywords):
 
 
 def test_copies_are_never_on_both_sides():
+    source, _ = read(drawn(populations.copies))
+    assert source.group is None and source.notes[0].startswith("Found 800 rows that copy")
     for train, held in every_division(drawn(populations.copies)):
         assert len(held) and not set(train.x0) & set(held.x0)
 

@@ -21,9 +21,8 @@ def read_source(settings: Settings, data: Any = None, labels: Any = None) -> Sou
     data = settings.data if data is None else data
     if settings.kind == "matrix":
         source = read_matrix(data, settings.labels if labels is None else labels)
-        return source if settings.group == "none" else structure.with_copies(source)
-
-    source = read_table(data, _roles(settings), settings.reading)
+    else:
+        source = read_table(data, _roles(settings), settings.reading)
     for choice in settings.baseline:
         source = _with_baseline(source, choice)
     insisted = Names(dict.fromkeys(settings.features))
@@ -31,10 +30,13 @@ def read_source(settings: Settings, data: Any = None, labels: Any = None) -> Sou
         source = structure.with_time(source, settings.time, bool(insisted.get(settings.time)))
     if group := settings.named_group:
         source = structure.with_group(source, group, bool(insisted.get(group)))
-    elif settings.group == "auto":
-        source = structure.with_found_group(source, insisted)
     source = structure.with_weights(source, settings.weights_are)
-    return source if settings.group == "none" else structure.with_copies(source)
+    if settings.group == "none":
+        return source
+    copies = structure.copies_in(source)
+    if not group:
+        source = structure.with_found_group(source, insisted, copies)
+    return structure.with_copies(source, copies)
 
 
 def _with_baseline(source: Source, choice: str) -> Source:

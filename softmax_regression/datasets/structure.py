@@ -125,12 +125,15 @@ def with_group(source: Source, group: str, is_feature: bool) -> Source:
     return source if is_feature else _leaving_out(source, name, "the group", Kind.IDENTIFIER)
 
 
-def with_found_group(source: Source, insisted: Names) -> Source:
+def with_found_group(source: Source, insisted: Names, copies: np.ndarray | None) -> Source:
     if (found := find_units(source)) is None:
         return source
     name, units = found.name, found.units
+    if found.is_measurement and copies is not None and units.max() > 0.9 * copies.max():
+        return source  # it repeats only because whole rows do
     if not found.is_certain:
-        return source if source.time else replace(source, possible_group=(name, units))
+        is_settled = source.time or source.counts  # a cross-table repeats every level by design
+        return source if is_settled else replace(source, possible_group=(name, units))
     if not (found.is_measurement or insisted.get(name)):
         source = _leaving_out(source, name, "the group", Kind.IDENTIFIER)
     seen = f"{name} seems to name {units.max() + 1:,} units with several rows each"
@@ -157,16 +160,14 @@ def copies_among(sources: list[Source], names: list[str]) -> np.ndarray | None:
     return find_copies(prints, labels, counts, math.inf if has_text else len(names))
 
 
-def with_copies(source: Source) -> Source:
-    if source.matrix is None:
-        copies = copies_among([source], list(_learnt_from(source)))
-    elif (
-        isinstance(source.matrix, np.ndarray)
-        and (prints := matrix_fingerprints(source.matrix)) is not None
-    ):
-        copies = find_copies(prints, source.labels, None, source.matrix.shape[1])
-    else:
-        copies = None
+def copies_in(source: Source) -> np.ndarray | None:
+    if (matrix := source.matrix) is None:
+        return copies_among([source], list(_learnt_from(source)))
+    prints = matrix_fingerprints(matrix) if isinstance(matrix, np.ndarray) else None
+    return None if prints is None else find_copies(prints, source.labels, None, matrix.shape[1])
+
+
+def with_copies(source: Source, copies: np.ndarray | None) -> Source:
     if copies is None:
         return source
     bonds = joined(copies, source.bonds)
