@@ -140,3 +140,18 @@ def test_the_effects_are_mean_predictions(viewed):
     assert p == pytest.approx(model.predict_proba(training.assign(size=size))[:, 1].mean())
     expected = model.predict_proba(training.assign(colour="red"))[:, 2].mean()
     assert panels["colour"].lines[2].get_ydata()[2] == pytest.approx(expected)
+
+
+def test_a_curve_and_a_pair_are_drawn_as_they_act(viewed):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(-2, 2, (2000, 3)), columns=["u", "v", "w"])
+    odds = 2 * frame.u * frame.v + 2 - 2 * frame.w**2 + rng.logistic(size=2000)
+    run, view = viewed(
+        frame.assign(kind=np.where(odds > 0, "b", "a")), "--curves", "w", "--pairs", "u:v"
+    )
+    panels = {axes.get_xlabel(): axes for axes in drivers.effects(view).axes}
+    w, p = panels["w"].lines[0].get_xydata().T
+    assert abs(w[p.argmax()]) < 0.6 and max(p[0], p[-1]) < p.max() / 3
+    added = drivers.pairs(view).axes[0].collections[0].get_array()
+    assert min(added[0, 0], added[-1, -1]) > 2 and max(added[0, -1], added[-1, 0]) < -2
+    assert set(run.table("effects").feature) == {"u", "v", "w"}

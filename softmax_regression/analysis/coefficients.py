@@ -7,8 +7,9 @@ import polars as pl
 
 from ..datasets.source import Sample
 from ..features.layout import Features
+from ..features.term import Term
 from ..saved.model import SavedModel
-from ..tables.columns import Coded, Kind
+from ..tables.columns import Coded, Kind, Values
 from .covariance import Covariance
 
 
@@ -21,15 +22,22 @@ class Baseline:
     feature: int | None  # the level's own, which a penalised fit has
 
 
+def grid_names(term: Term, grid: Values) -> list[str]:
+    """A name for each value of a term's grid; none for plain numbers."""
+    if isinstance(grid, Coded):
+        return [grid.levels[code] or "(missing)" for code in grid.codes]
+    return term.ticks(grid) or []
+
+
 def baselines(features: Features, train: Sample) -> list[Baseline]:
     found = []
     for term, where in features.placed:
-        if list(term.inputs.values()) == [Kind.CATEGORY]:
-            ((name, levels),) = term.grid(train.subset(slice(1)).columns(term.inputs)).items()
-            assert isinstance(levels, Coded)
-            own = Features([term]).encode({name: levels[:1]}).nonzero()[1]
+        kinds = list(term.inputs.values())
+        if kinds == [Kind.CATEGORY] or (kinds == [Kind.DATE] and len(term.features) > 1):
+            ((name, grid),) = term.grid(train.subset(slice(1)).columns(term.inputs)).items()
+            own = Features([term]).encode({name: grid[:1]}).nonzero()[1]
             feature = where.start + int(own[0]) if len(own) else None
-            found.append(Baseline(levels.levels[levels.codes[0]] or "(missing)", where, feature))
+            found.append(Baseline(grid_names(term, grid)[0], where, feature))
     return found
 
 

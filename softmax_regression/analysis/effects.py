@@ -15,7 +15,7 @@ from ..features.layout import Features
 from ..features.term import Term
 from ..saved.model import SavedModel
 from ..tables.columns import Coded, Kind, Values
-from .coefficients import class_by_feature
+from .coefficients import class_by_feature, grid_names
 from .covariance import Covariance
 
 MOST_EFFECTS = 1_000  # for each class; the most important terms get them
@@ -123,11 +123,11 @@ def _effects(margins: Margins, term: Term, most: int) -> Iterator[tuple[str, Ave
     values = margins.columns[name]
     if isinstance(values, Coded):
         grid = term.grid(margins.columns)[name][: most + 1]
-        assert isinstance(grid, Coded)
+
         averages = margins.along(name, grid)
         baseline = next(averages)
-        for code, average in zip(grid.codes[1:], averages, strict=True):
-            yield f"{name}={grid.levels[code] or '(missing)'}", _difference(average, baseline)
+        for level, average in zip(grid_names(term, grid)[1:], averages, strict=True):
+            yield f"{name}={level}", _difference(average, baseline)
     elif (present := ~np.isnan(values)).any():
         step = NUDGE * (values[present].std() or 1.0)
         above, below = margins.averages(name, iter([values + step, values - step]))

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
+from ..analysis.coefficients import grid_names
 from ..analysis.effects import Margins
 from ..features.layout import Features
 from ..features.term import Term
@@ -15,7 +16,6 @@ from . import style
 from .odds import (
     coefficient_column,
     comparable_scales,
-    has_odds_ratios,
     readable_features,
     strongest,
 )
@@ -23,7 +23,7 @@ from .view import View
 
 FOREST_CLASSES = 7  # beside the reference; more get a heat map
 LEADING_TERMS = 4
-MOST_PANELS = 24
+MOST_PANELS = 40
 MOST_LEVELS = 10
 SCALES = "for one standard deviation of a number, or for a level"
 
@@ -104,9 +104,8 @@ def _drawable(view: View, inputs: int) -> list[tuple[Term, dict[str, Values]]]:
     known, places = results.inference.covariance, results.data.features.placed
     arbitrary = {term.name for term, where in places if known and not known.determined[where].all()}
     for term in (term for term in results.leading_terms if term.name not in arbitrary):
-        wanted = len(found) < LEADING_TERMS or (
-            len(found) < MOST_PANELS and not has_odds_ratios(term)
-        )
+        is_shaped = inputs == 2 or term.reasons != term.features
+        wanted = len(found) < (MOST_PANELS if is_shaped else LEADING_TERMS)
         if wanted and len(term.inputs) == inputs and (grid := term.grid(rows.columns(term.inputs))):
             found.append(
                 (
@@ -129,10 +128,7 @@ def _commonest(grid: Values, values: Values) -> Values:
 
 
 def _names(view: View, term: Term, grid: Values) -> list[str] | None:
-    if isinstance(grid, Coded):
-        levels = [grid.levels[code] or "(missing)" for code in grid.codes]
-        return view.lettering.drawable(levels, "level", longest=20)
-    return getattr(term, "ticks", lambda _: None)(grid)
+    return view.lettering.drawable(grid_names(term, grid), "level", longest=20) or None
 
 
 def _label_axis(axes: Axes, title: str, names: list[str] | None) -> None:
@@ -177,7 +173,7 @@ def effects(view: View) -> Figure:
                 axes.plot(x, p[:, k], color=colour, marker=marker, markevery=[0, -1], ms=5)
                 axes.fill_between(x, low[:, k], high[:, k], color=colour, alpha=0.18, lw=0)
         _label_axis(axes, view.term_label(term), names)
-    panels[0].set_ylim(0, min(1, panels[0].get_ylim()[1]))
+    panels[0].set_ylim(-0.03, min(1.03, panels[0].get_ylim()[1]))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     which = f" of the {len(classes)} commonest classes" * (len(view.labels) > len(style.COLOURS))
     figure.suptitle(f"Mean probability{which}" + ", with 95% bands" * bool(known))

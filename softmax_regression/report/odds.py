@@ -53,15 +53,15 @@ def _ratios(values: list[float]) -> list[str]:
     ]
 
 
-def has_odds_ratios(term: Term) -> bool:
-    """Whether each of its features is a reason alone, unlike a piece of a curve."""
-    return getattr(term, "reasons", term.features) == term.features
+def _has_odds_ratio(term: Term) -> np.ndarray:
+    """For each feature: whether it is a reason alone or a word, unlike a piece of a curve."""
+    return (np.arange(len(term.features)) < len(term.quotes)) | (term.reasons == term.features)
 
 
 def readable_features(results: Results) -> tuple[np.ndarray, list[str]]:
     """The features whose odds ratio means something alone, and each one's baseline, or ''."""
     features = results.data.features
-    readable = np.repeat([has_odds_ratios(term) for term in features.terms], features.widths)
+    readable = np.concatenate([_has_odds_ratio(term) for term in features.terms])
     levels = [""] * len(readable)
     for baseline in results.baselines:
         levels[baseline.where] = [baseline.level] * len(levels[baseline.where])
