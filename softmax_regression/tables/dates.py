@@ -27,6 +27,8 @@ _MONTH_NAMES = [
 ]
 _MONTHS = {name: at for at, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _ENGLISH = ["sept", "september", *(n for names in _MONTH_NAMES for n in names.split()[:2])]
+_DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+DATE_WORDS = {*_MONTHS, *(day[:length] for day in _DAYS for length in (3, 4, 5, 9))}
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 _CLOCK = (
     r"(?:^|t|,? +(?:at )?|:)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))?"

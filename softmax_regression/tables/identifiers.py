@@ -48,13 +48,17 @@ def why_identifier(values: np.ndarray, name: str, is_first: bool, file_rows: int
     """For numbers without gaps, in the file's order."""
     if name.lower() in ("rownames", "row.names"):
         return "identifiers"
-    count, start = len(values), values[:200]
-    if count <= 3 or (start != start.round()).any():
+    count, start = len(values), values[:100].tolist()
+    if count <= 3 or not all(map(float.is_integer, start)):
         return None
-    steps = np.diff(start)
-    if is_unnamed(name) and count >= ENOUGH_ROWS and 2 * np.mean(steps == 1) > 1:
+    if (
+        is_unnamed(name)
+        and is_first
+        and count >= ENOUGH_ROWS
+        and np.mean(np.diff(start) == 1) > 0.5
+    ):
         return "row numbers"  # also those of frames that were joined
-    if 2 * len(np.unique(start)) < len(start) or (values != values.round()).any():
+    if 2 * len(set(start)) < len(start) or (values != values.round()).any():
         return None
     ordered = np.sort(values)
     steps, span = np.diff(ordered), ordered[-1] - ordered[0]

@@ -23,7 +23,7 @@ from .cells import (
     without_sentinels,
 )
 from .columns import Coded, Column, Kind
-from .dates import parse_dates, typed_seconds
+from .dates import DATE_WORDS, parse_dates, typed_seconds
 from .identifiers import are_codes, are_digit_codes, why_identifier
 from .lists import are_lists
 from .rules import CELL_ERRORS, DURATION, GAPS, PLAIN, Rule
@@ -41,6 +41,8 @@ WORDS_NOT_GAPS = ("na", "n/a")  # North America, or not applicable
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|(?:^|\s)\W?\p{L}[\p{L}\p{M}'’]*\b"
 _NAME = r"^(?:\p{Lu}\S*(?: |$)){2,3}$"
 _DIGIT = re.compile(r"\d")
+_FIRST_WORD = re.compile(r"[^\W\d_]+")
+_NOT_A_NAME = re.compile(r"[A-Z]{3} ?[-\d]|[A-Z]{1,2}[^\w\s.-]|Rs|P[T\d]")  # EUR 5, R$5, PT5M
 _DATES = "dates or times"
 
 
@@ -183,10 +185,18 @@ def _words(cells: Coded, context: Context) -> Column:
     return replace(column, kind=Kind.TEXT) if words >= MESSAGE_WORDS else column
 
 
+def _may_be_measured(cell: str) -> bool:
+    """A quick look: it has a digit, and starts with no word but one of a date or a currency."""
+    if not _DIGIT.search(cell):
+        return False
+    word = _FIRST_WORD.match(cell)
+    return not word or word[0].lower() in DATE_WORDS or bool(_NOT_A_NAME.match(cell))
+
+
 def _text(column: pl.Series, decimal: str, insisted: bool, context: Context) -> Column:
     """Cells that are not all plain numbers."""
     cells = as_categories(column, merge_gaps=False)
-    if not any(map(_DIGIT.search, cells.levels)):
+    if not any(map(_may_be_measured, cells.levels)):
         return _words(cells, context)
     levels = pl.Series(cells.levels, dtype=pl.String)
     present = ~is_gap(levels, context.given).to_numpy()

@@ -64,7 +64,8 @@ def find_header(head: Head, wanted: list[str]) -> tuple[int, int] | None:
         found = len(keys.intersection(map(loose, {*cells, *told_apart(cells)})))
         below = head[position + 1 :]
         is_title = (
-            filled(cells) == 1
+            found
+            and filled(cells) == 1
             and len(wanted) == 1
             and any(filled(row) > 1 and keys.intersection(map(loose, row)) for _, row in below)
         )

@@ -10,8 +10,8 @@ import io
 import itertools
 import mmap
 import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -30,7 +30,7 @@ SCAN_BYTES = 2**18  # stay in the processor's cache
 DELIMITERS = ",;\t| "
 
 # These are matched against a column's first cells, with a line break after each.
-_INTEGERS = re.compile(r"(?:-?[0-9]{1,18}\n)+")
+_NO_NUMBER = re.compile(r"-(?:\n|(?<=[0-9]-))")  # a dash for a gap, or in a date
 _FLOATS = re.compile(r"[0-9eE.+\-\n]+")
 _DECIMAL_POINT = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})\n|\b0\.")
 _DECIMAL_COMMA = re.compile(r"[0-9],(?:[0-9]{1,2}|[0-9]{4,})\b|\b(?:0|[0-9]{4,}),[0-9]")
@@ -100,10 +100,10 @@ def _survey(path: Path, wanted: list[str], reading: Reading) -> tuple[Layout, st
         raise UserError(f"{path.name} is not plain text. If it is UTF-16, add --encoding utf-16.")
     absent = [mark for mark in DELIMITERS[1:-1] if not any(mark in line for line in lines)]
     marks = [mark for mark in DELIMITERS if mark not in absent[1:]]  # those all give the same rows
-    heads = {mark: _head(lines, mark) for mark in reading.delimiter or marks}
+    heads: dict[str, Head] = {}
 
     def merit(mark: str) -> tuple[Any, ...]:
-        head = heads[mark]
+        head = heads[mark] = _head(lines, mark)
         found = find_header(head, wanted) if reading.header is not False else None
         table = head[found[1] :] if found else head
         splits = bool(table) and len(table[0][1]) > 1 if found else evenness(head) > 0.5
@@ -119,7 +119,11 @@ def _survey(path: Path, wanted: list[str], reading: Reading) -> tuple[Layout, st
             mark != " ",
         )
 
-    delimiter = max(heads, key=merit)
+    merits: dict[str, tuple[Any, ...]] = {}
+    for mark in reading.delimiter or marks:
+        if mark != " " or max(merits.values(), default=())[:3] != (len(wanted), True, 1):
+            merits[mark] = merit(mark)  # spaces come last, and cannot beat a perfect split
+    delimiter = max(merits, key=merits.__getitem__)
     return lay_out(heads[delimiter], wanted, reading.header), delimiter, heads[delimiter]
 
 
@@ -201,13 +205,27 @@ def _likely_types(rows: list[list[str]], delimiter: str, decimal: str | None) ->
     )
 
     def likely(cells: str) -> Any:
-        if _INTEGERS.fullmatch(cells):
-            lengths = set(map(len, cells.split()))
-            return pl.String if len(lengths) == 1 and min(lengths) > 3 else pl.Int64  # postcodes?
-        is_float = _FLOATS.fullmatch(cells) and "." in cells and "\n\n" not in "\n" + cells
-        return pl.Float64 if has_points and is_float else pl.String
+        if not _FLOATS.fullmatch(cells) or _NO_NUMBER.search(cells):
+            return pl.String
+        if "." in cells:
+            return pl.Float64 if has_points else pl.String
+        lengths = set(map(len, cells.split()))
+        like_codes = len(lengths) < 2 and min(lengths, default=4) > 3  # a zero may lead
+        return pl.String if like_codes or "e" in cells.lower() else pl.Int64
 
     return list(map(likely, columns))
+
+
+def _with_strays_as_text(read: Callable[..., pl.DataFrame], schema: dict[str, Any]) -> pl.DataFrame:
+    """A column that further down holds more than such numbers is read again, as text."""
+    with suppress(pl.exceptions.ComputeError):
+        return read(schema)
+    columns = list(read(schema, ignore_errors=True))
+    again = [at for at, own in enumerate(columns) if own.null_count() and own.dtype != pl.String]
+    texts = read(dict.fromkeys(map(str, range(len(schema))), pl.String), columns=again)
+    for at, text in zip(again, texts, strict=False):
+        columns[at] = text.alias(columns[at].name)
+    return pl.DataFrame(columns)
 
 
 def _whole(
@@ -235,32 +253,22 @@ def _whole(
     end = data[-4096:]
     blank_lines = max(0, end[len(end.rstrip(b"\r\n")) :].count(b"\n") - 1)
 
-    def read(schema: dict[str, Any], columns: list[int] | None = None) -> pl.DataFrame:
+    def read(schema: dict[str, Any], **options: Any) -> pl.DataFrame:
         frame = pl.read_csv(
             path,
             has_header=False,
             separator=delimiter,
             skip_lines=layout.skipped_lines,
             schema=schema,
-            columns=columns,
-            ignore_errors=True,
             glob=False,
+            **options,
         )
         return frame.slice(0, frame.height - blank_lines)
 
     try:
-        columns = list(read(schema))
-        # A cell that was no such number is a null, so those columns are read again as text.
-        again = [
-            at for at, own in enumerate(columns) if own.null_count() and own.dtype != pl.String
-        ]
-        all_text = dict.fromkeys(map(str, range(len(schema))), pl.String)
-        texts = list(read(all_text, again)) if again else []
+        frame = _with_strays_as_text(read, schema)
     except pl.exceptions.PolarsError:
         return None
-    for at, text in zip(again, texts, strict=True):
-        columns[at] = text.alias(layout.names[at])
-    frame = pl.DataFrame(columns)
     if not _has_every_field(frame, data, start, delimiter):
         return None
     if has_returns and data.find(b'"', start) >= 0:  # line breaks inside cells
