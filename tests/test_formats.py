@@ -93,6 +93,7 @@ WRITERS = {
     "named.parquet": INDEXED.rename_axis("batch").to_parquet,
     "t.feather": INDEXED.rename_axis("batch").to_feather,
     "t.xlsx": lambda path: FRAME.to_excel(path, index=False),
+    "t.ods": lambda path: FRAME.to_excel(path, index=False, engine="odf"),
     "t.dta": lambda path: FRAME.astype({"colour": "category", "kind": "category"}).to_stata(path),
     "t.sav": write_spss,
     "t.xpt": lambda path: pyreadstat.write_xport(FRAME, path),
@@ -163,6 +164,7 @@ def test_what_unpacks_past_the_limits_is_refused(saved, monkeypatch, tmp_path):
             '"{""ImportId"":""Q1""}",,,x',
         ],
         ["cm,g,,"],
+        [HEADER],
         ["[cm],[g],-,-"],
         ["c,c,d,d", ",,,class"],
         ["continuous,continuous,red green blue,a b c", ",,meta,class"],
@@ -189,6 +191,13 @@ def test_questions_above_words_alone(saved):
 def test_odd_first_and_last_rows_are_data(saved, row):
     assert len(source_of(saved(f"{HEADER}\n{row}\n{BODY}")).labels) == 91
     assert len(source_of(saved(f"{CSV}{row}\n")).labels) == 91
+
+
+def test_a_first_row_of_gaps_or_typos_is_no_header(saved):
+    path = saved(f"{HEADER}\nrefused,refused,,rare\n{BODY}")
+    assert len(source_of(path, na_values=("refused",)).labels) == 91
+    with pytest.raises(UserError, match="row 1 of column 'size'"):
+        source_of(saved(f"{HEADER}\nbig,heavy,mauve,a\n{BODY}"))
 
 
 def test_skip_rows_settles_it_by_hand(saved):
@@ -275,6 +284,14 @@ def test_workbooks_as_people_keep_them(tmp_path):
     assert sites({"header": True}) == ["p", "", ""]  # as such a model was trained
 
 
+def test_merged_cells_of_an_ods_file(tmp_path):
+    expected = FRAME[:9].sort_values("colour")
+    expected.set_index(["colour", "mass"]).to_excel(
+        tmp_path / "t.ods", engine="odf", startrow=1, startcol=2
+    )
+    assert plain(source_of(tmp_path / "t.ods")) == plain(source_of(expected))
+
+
 @pytest.mark.parametrize("form", ["frame", "parquet", "feather"])
 def test_declared_types_hold(tmp_path, form, predict, model_folder):
     frame = FRAME.assign(
@@ -290,7 +307,7 @@ def test_declared_types_hold(tmp_path, form, predict, model_folder):
     data = frame if form == "frame" else tmp_path / f"t.{form}"
     if form != "frame":
         getattr(frame, f"to_{form}")(data)
-        assert predict(model_folder, data)[0].month[0] == "1970-02-01"
+        assert predict(model_folder, data)[0].month[0] == "1970-02"
     source = source_of(data)
     kinds = [source.columns[name].kind for name in frame.columns[4:]]
     assert kinds == ["category", "category", "number", "number", "date", "category", "number"]

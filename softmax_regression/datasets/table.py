@@ -68,9 +68,11 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
     rows = np.arange(count := len(frame[target])) + 1
     if max(reading.skip_rows, default=0) > count:
         raise UserError(f"--skip_rows names a row past the last one, which is {count:,}.")
-    keep = data_rows(frame, rows, target, reading.skip_rows, notes)
-    # Types are declared only if some column is more than text, and no header row made it text.
-    declared = table.typed and keep[0] and any(own.dtype != pl.String for own in frame.values())
+    keep = data_rows(frame, rows, target, reading, notes)
+    # Types are declared only if some column is more than text, and no header or total made it text.
+    declared = (
+        table.typed and bool(keep.all()) and any(own.dtype != pl.String for own in frame.values())
+    )
     labels = read_labels(frame[target], keep, rows, reading, notes)
     _refuse_empty(keep, notes)
     cells = {name: frame.pop(name) for name in [*candidates, weights_name] if name}
@@ -128,9 +130,10 @@ def read_test_table(data: Any, train: Source, inputs: dict[str, Kind], reading: 
         needed = train.origin["target" if table.target is None else "weights"]
         raise UserError(f"the test file has no column '{needed}'.")
     frame, notes = table.table.whole(), list[str]()
-    rows, numeric = np.arange(frame.height) + 1, [table.sources[name] for name in table.numeric]
+    rows = np.arange(frame.height) + 1
     by_hand = (0,) * (0 in reading.skip_rows)  # the other numbers are the training file's
-    keep = data_rows(frame.to_dict(), rows, table.target, by_hand, notes, numeric)
+    reading = replace(reading, skip_rows=by_hand)
+    keep = data_rows(frame.to_dict(), rows, table.target, reading, notes, table.number_gaps)
     labels = read_labels(frame[table.target], keep, rows, reading, notes)
     codes = labels.positions_in(Positions(train.classes))
     if (unknown := keep & (codes < 0)).any():

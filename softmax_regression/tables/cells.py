@@ -53,14 +53,15 @@ def _coded(column: pl.Series) -> tuple[np.ndarray, list[str]]:
     """A code for each row, into a list of texts."""
     if len(column) <= FEW_ROWS:
         return np.arange(len(column)), [text or "" for text in column.to_list()]
+    column = unnamed(column)
     distinct = sorted(set(column.slice(0, FEW_ROWS).to_list()) - {None})  # often they are all here
     codes = column.cast(pl.Enum(distinct), strict=False) if len(distinct) < FEW_ROWS / 5 else None
     if codes is None or codes.null_count() > column.null_count():
-        every = unnamed(column).unique().drop_nulls()
+        every = column.unique().drop_nulls()
         codes, distinct = column.cast(pl.Enum(every)), every.to_list()
     codes = codes.to_physical()
     if codes.null_count():
-        codes = unnamed(codes).cast(pl.UInt32).fill_null(len(distinct))
+        codes = codes.cast(pl.UInt32).fill_null(len(distinct))
     return codes.to_numpy(), distinct + [""] * bool(column.null_count())
 
 

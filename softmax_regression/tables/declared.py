@@ -33,9 +33,8 @@ STATISTICAL = {
 CHUNK_CELLS = 2**23
 SCHEMA_BYTES = 2**23  # a Feather file starts with its schema
 
-# A pandas Period counts steps from 1970: NumPy's unit, and how many of it make a step.
-_PERIODS = {"Y": ("Y", 1), "A": ("Y", 1), "Q": ("M", 3), "M": ("M", 1), "W": ("D", 7)}
-_PERIODS |= {"D": ("D", 1), "h": ("h", 1), "min": ("m", 1), "s": ("s", 1)}
+# A pandas Period counts such steps from 1970.
+_PERIODS = {"Y": "Y", "A": "Y", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
 
 
 @contextmanager
@@ -48,8 +47,20 @@ def _reading(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
         raise UserError(f"{path.name} is not a readable {kind} file: {why}") from None
 
 
+def _period_text(steps: pl.Series, frequency: str) -> pl.Series:
+    if frequency == "Q":
+        return (steps // 4 + 1970).cast(pl.String) + "Q" + (steps % 4 + 1).cast(pl.String)
+    if frequency == "W":
+        return (7 * steps - 10).cast(pl.Date).cast(pl.String)  # its Monday
+    if frequency not in _PERIODS:
+        return steps
+    moments = steps.fill_null(0).to_numpy().astype(f"M8[{_PERIODS[frequency]}]")
+    texts = pl.Series(np.datetime_as_string(moments)) + ":00" * (frequency == "h")
+    return texts.set(steps.is_null(), None)
+
+
 def without_extension(column: pl.Series) -> pl.Series:
-    """A Period becomes its first moment, and an Interval its text."""
+    """A Period or an Interval becomes its text, as in a CSV file."""
     dtype: Any = column.dtype
     if not isinstance(dtype, pl.Extension):
         return column
@@ -60,12 +71,7 @@ def without_extension(column: pl.Series) -> pl.Series:
         opening, closing = "[("[closed in ("right", "neither")], "])"[closed in ("left", "neither")]
         stored = opening + left + ", " + right + closing
     elif dtype.ext_name() == "pandas.period":
-        frequency = json.loads(dtype.ext_metadata() or "")["freq"].split("-")[0]
-        if frequency in _PERIODS:
-            unit, steps = _PERIODS[frequency]
-            since = stored.fill_null(0).to_numpy() * steps - 10 * (frequency == "W")
-            moments = since.astype(f"M8[{unit}]").astype("M8[D]" if unit.isupper() else "M8[us]")
-            stored = pl.Series(moments).scatter(np.flatnonzero(stored.is_null().to_numpy()), None)
+        stored = _period_text(stored, json.loads(dtype.ext_metadata() or "")["freq"].split("-")[0])
     return stored.alias(column.name)
 
 

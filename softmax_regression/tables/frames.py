@@ -57,8 +57,6 @@ def as_series(name: str, column: Any) -> pl.Series:
 
 
 def _from_pandas(column: Any) -> pl.Series:
-    if column.dtype.name.startswith("period"):
-        column = column.dt.start_time
     if column.dtype.name == "category":
         levels = as_text(_from_pandas(column.cat.categories.to_series()))
         declared = (

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
 
 from ..base.wording import counted, listed
-from .cells import as_text
-from .rules import PLAIN
+from .cells import as_text, unnamed
+from .options import Reading
+from .rules import PLAIN, with_na_values
 
 MOST_HEADER_ROWS = 4
 LAST_ROWS, FIRST_COLUMNS = 6, 5  # where the word Total is looked for
@@ -17,7 +18,8 @@ SAMPLE_ROWS, SAMPLE_COLUMNS = 200, 60
 ENOUGH_ROWS = 10  # to tell that a column's values repeat
 
 _GAPS = set(PLAIN.gap_spellings(numeric=True))
-_NUMERIC = re.compile(r"\W{0,3}\d[\d\W]*(?:[eE][+-]?\d+|T[\d\W]+)? ?\S{0,3}|[+-]?inf")
+# The start of a number, with any unit, or of a date. A question may have a number too: 1. Age
+_NUMERIC = re.compile(r"(?:\W{0,3}|[A-Z]{1,3}[^\w.-]{1,2}|PT?)\d(?!\d?[.)] [^\W\d])|[+-]?inf$")
 _IMPORT_ID = re.compile(r"\{\W*ImportId")
 _LONG_TYPES = {"continuous", "discrete", "string"}  # Orange's
 _TYPES = {*_LONG_TYPES, "time", "c", "d", "s", "t"}
@@ -40,79 +42,97 @@ def data_rows(
     columns: Mapping[str, pl.Series],
     rows: np.ndarray,
     target: str | None,
-    skip_rows: tuple[int, ...],
+    reading: Reading,
     notes: list[str],
-    numeric: Collection[str] = (),
+    numeric: Mapping[str, Collection[str]] | None = None,
     ends: tuple[bool, bool] = (True, True),
 ) -> np.ndarray:
-    """Which rows to keep. `ends` says whether they are the first of their file, and the last."""
-    keep = np.ones(len(rows), bool)
-    if skip_rows:
-        leave_out(keep, np.isin(rows, skip_rows), rows, "that --skip_rows names", notes)
-    if 0 in skip_rows:
+    """Which rows to keep. `ends` says whether they are the first of their file, and the last.
+
+    `numeric` are the columns known to hold numbers, each with its own spellings of a gap.
+    """
+    keep, numeric = np.ones(len(rows), bool), numeric or {}
+    if reading.skip_rows:
+        leave_out(keep, np.isin(rows, reading.skip_rows), rows, "that --skip_rows names", notes)
+    if 0 in reading.skip_rows:
         return keep
-    if ends[0] and (count := _header_rows(columns, target, numeric)):
-        leave_out(keep, rows < rows[0] + count, rows, "of further headers", notes)
+    headers = _repeated_headers(columns)
+    if ends[0]:
+        gaps = {*with_na_values(PLAIN, reading.na_values).gaps}.union(*numeric.values())
+        headers[: _header_rows(columns, target, numeric, gaps)] = True
+    leave_out(keep, headers, rows, "of further headers", notes)
     if ends[1] and (totals := _total_rows(columns, target, numeric)):
         leave_out(keep, np.isin(rows, rows[totals]), rows, "of totals", notes)
     return keep
 
 
-def _cells(column: pl.Series, start: int, count: int) -> list[str]:
+def _cells(column: pl.Series, start: int, count: int, gaps: Collection[str] = ()) -> list[str]:
     """With the empty text for every gap."""
     own = column.slice(start, count)
     if own.dtype.is_nested() or own.dtype in (pl.Binary, pl.Object):
         return [""] * len(own)
-    cells = own.to_list() if own.dtype == pl.String else as_text(own).to_list()
-    return ["" if cell is None or cell.strip().lower() in _GAPS else cell.strip() for cell in cells]
+    texts = own.to_list() if own.dtype == pl.String else as_text(own).to_list()
+    cells = [(text or "").strip() for text in texts]
+    return ["" if cell.lower() in _GAPS or cell.lower() in gaps else cell for cell in cells]
+
+
+def _repeated_headers(columns: Mapping[str, pl.Series]) -> np.ndarray:
+    """Rows that are the header again, as where files were joined."""
+    chosen = list(islice(columns.items(), FIRST_COLUMNS))
+    same = np.full(len(chosen[0][1]), len(chosen) > 1)
+    for name, column in chosen:
+        if column.dtype != pl.String or name.isdigit() or not same.any():
+            return np.zeros_like(same)
+        same &= unnamed(column).eq_missing(name).to_numpy()
+    return same
 
 
 def _header_rows(
-    columns: Mapping[str, pl.Series], target: str | None, numeric: Collection[str]
+    columns: Mapping[str, pl.Series],
+    target: str | None,
+    numeric: Collection[str],
+    gaps: Collection[str],
 ) -> int:
-    """How many of the first rows say what the columns are: questions, units, types or roles.
-
-    `numeric` are the columns that are known to hold numbers.
-    """
+    """How many of the first rows say what the columns are: questions, units, types or roles."""
     chosen = {name: columns[name] for name in [*islice(columns, SAMPLE_COLUMNS), target] if name}
     if any(own.dtype.is_float() and _cells(own, 0, 1) != [""] for own in chosen.values()):
         return 0
-    sample = {name: _cells(column, 0, SAMPLE_ROWS) for name, column in chosen.items()}
-    rows = list(zip(*(cells[:MOST_HEADER_ROWS] for cells in sample.values()), strict=True))
-    count = 0
-    for at, row in enumerate(rows):
-        words = {cell for cell in row if cell}
+    sample = {name: _cells(column, 0, SAMPLE_ROWS, gaps) for name, column in chosen.items()}
+    rows = list(zip(*(cells[: MOST_HEADER_ROWS + 1] for cells in sample.values()), strict=True))
+    labels, count = sample.get(target or "", []), 0
+    for at, (row, below) in enumerate(pairwise(rows)):
+        has_class = bool(labels) and labels[at] and labels[at] in labels[at + MOST_HEADER_ROWS :]
         if (
-            any(map(_IMPORT_ID.match, words))
-            or (
-                count == at == 1
-                and (_is_role_row(row) or ({*rows[0]} <= _TYPES and words <= _ROLES and "" in row))
-            )
-            or (not at and len(rows) > 2 and (_is_role_row(rows[1]) or {*row} <= _LONG_TYPES))
-            or _is_unlike_the_rest(sample, at, numeric)
+            any(map(_IMPORT_ID.match, row + below))  # with the questions above them
+            or (at == 0 and (_are_roles(below, row) or {*row} <= _LONG_TYPES))
+            or (at == count == 1 and _are_roles(row, rows[0]))
+            or (not has_class and _is_unlike_the_rest(sample, at, numeric))
         ):
             count = at + 1
-        elif words and not (at + 1 < len(rows) and any(map(_IMPORT_ID.match, rows[at + 1]))):
-            break  # questions above import IDs need not show themselves
+        elif any(row):
+            break
     return count
 
 
-def _is_role_row(row: tuple[str, ...]) -> bool:
-    return "class" in row and "" in row and {*row} <= {*_ROLES, ""}
+def _are_roles(row: tuple[str, ...], types: tuple[str, ...]) -> bool:
+    """Orange's third line. In its second, a column may list its values in place of a type."""
+    are_types = all(cell in _TYPES or " " in cell for cell in types)
+    return are_types and {""} <= {*row} <= {*_ROLES, ""} and ("class" in row or {*types} <= _TYPES)
 
 
 def _is_unlike_the_rest(sample: dict[str, list[str]], at: int, numeric: Collection[str]) -> bool:
+    """Words above numbers and questions above levels are `sure` signs; a new level is `odd`."""
     sure = odd = usual = 0
     for name, cells in sample.items():
         if not (cell := cells[at]):
             continue
         below = [other for other in cells[at + 1 :] if other]
         data = below[MOST_HEADER_ROWS - 1 :] if len(below) > ENOUGH_ROWS else below[-3:]
-        if name in numeric or (len(data) > 2 and all(map(_NUMERIC.fullmatch, data[:20]))):
-            is_number = bool(_NUMERIC.fullmatch(cell)) or cell in data
-            usual, sure = usual + is_number, sure + (not is_number)
-        elif cell in data:
+        if cell in data:
             usual += 1
+        elif name in numeric or (len(data) > 2 and all(map(_NUMERIC.match, data[:20]))):
+            is_number = bool(_NUMERIC.match(cell))
+            usual, sure = usual + is_number, sure + (not is_number)
         elif len(data) >= ENOUGH_ROWS and 3 * len(set(data)) <= len(data):
             longest = max(map(len, data))
             is_question = cell.endswith("?") or (len(cell) > longest and cell.count(" ") > 1)

@@ -30,7 +30,10 @@ FORMATS = (
     "(.dta), SPSS (.sav) and SAS (.sas7bdat, .xpt), also inside .gz or .zip; and as a matrix, "
     ".npy, sparse .npz and .svmlight"
 )
-OTHER_TEXT = (".json", ".xml", ".html", ".htm", ".yaml", ".yml", ".arff", ".pdf", ".sql", ".rtf")
+OTHERS = (
+    *(".json", ".xml", ".html", ".htm", ".yaml", ".yml", ".arff", ".pdf", ".sql", ".rtf", ".docx"),
+    *(".pkl", ".pickle", ".rds", ".rdata", ".rda", ".mat", ".h5", ".db", ".sqlite", ".tar", ".7z"),
+)
 
 
 def open_table(path: Any, wanted: list[str], reading: Reading, literally: bool = False) -> Table:
@@ -65,6 +68,6 @@ def _open_file(path: Path, wanted: list[str], reading: Reading, literally: bool)
         return open_statistical(path)
     if suffix in WORKBOOKS:
         return open_workbook(path, wanted, reading, literally)
-    if suffix in OTHER_TEXT or is_binary(path):
+    if suffix in OTHERS or (reading.encoding == Reading.encoding and is_binary(path)):
         raise UserError(f"{path.name} has none of the formats that can be read: {FORMATS}.")
     return open_text(path, wanted, reading)

@@ -37,11 +37,12 @@ _DECIMAL_COMMA = re.compile(r"[0-9],(?:[0-9]{1,2}|[0-9]{4,})\b|\b(?:0|[0-9]{4,})
 
 
 def is_binary(path: Path) -> bool:
-    """By its first bytes. UTF-16 has many zeros, but no other control characters."""
+    """By its first bytes. Text in UTF-16 has zeros too, but not in long runs."""
     with path.open("rb") as file:
         start = file.read(4096)
     has_mark = start.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return not has_mark and len(re.findall(rb"[\x02-\x08\x0e-\x19]", start)) > len(start) / 200
+    controls = len(re.findall(rb"[\x02-\x08\x0e-\x19]", start))
+    return b"\0" * 8 in start or (not has_mark and controls > len(start) / 200)
 
 
 def open_text(path: Path, wanted: list[str], reading: Reading) -> Table:

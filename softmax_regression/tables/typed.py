@@ -89,20 +89,19 @@ class TypedTable:
         decimal = reading.decimal or (None if is_open else ".")
         return cls(table, inputs, origin, decimal, reading.na_values)
 
-    def data_chunks(
-        self, skip_rows: tuple[int, ...] = ()
-    ) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    @property
+    def number_gaps(self) -> dict[str, tuple[str, ...]]:
+        """The file's columns of numbers, each with its own spellings of a gap."""
+        return {self.sources[name]: self.rules[name].gaps for name in self.numeric}
+
+    def data_chunks(self, reading: Reading) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """Without further header rows, totals and `skip_rows`; each with its rows' numbers."""
         chunks = (chunk for chunk in self.table.chunks if chunk.height)
-        numeric = [self.sources[name] for name in self.numeric]
-        following, first_row = next(chunks, None), 1
+        following, first_row, numeric = next(chunks, None), 1, self.number_gaps
         while (chunk := following) is not None:
             following = next(chunks, None)
-            ends = first_row == 1, following is None
-            rows = np.arange(chunk.height) + first_row
-            keep = data_rows(
-                chunk.to_dict(), rows, self.target, skip_rows, self.notes, numeric, ends
-            )
+            rows, ends = np.arange(chunk.height) + first_row, (first_row == 1, following is None)
+            keep = data_rows(chunk.to_dict(), rows, self.target, reading, self.notes, numeric, ends)
             first_row += chunk.height
             if keep.any():
                 yield (chunk, rows) if keep.all() else (chunk.filter(pl.Series(keep)), rows[keep])

@@ -1,8 +1,11 @@
 """Excel and OpenDocument workbooks, as the text that their cells hold."""
 
+import zipfile
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
 import polars as pl
 lazy from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
@@ -16,6 +19,8 @@ from .packed import refuse_large_archive
 from .table import Table
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 Range = tuple[range, range]  # rows and columns
 
@@ -55,11 +60,34 @@ def _choose(book: Any, heads: dict[str, Head], wanted: list[str], header: bool |
     return fitting[0]
 
 
-def _merged(sheet: Any) -> list[Range]:
+def _spanned(path: Path, sheet: str) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """The first and last cell of each merged range: calamine does not tell them for .ods."""
+    with zipfile.ZipFile(path) as archive:
+        content = archive.read("content.xml")
+    if b"-spanned=" not in content:
+        return
+
+    def count(element: Any, what: str) -> int:
+        return int(element.get(f"{_ODS}number-{what}", 1))
+
+    tables = fromstring(content).iter(f"{_ODS}table")
+    table, top = next(own for own in tables if own.get(f"{_ODS}name") == sheet), 0
+    for row in table.iter(f"{_ODS}table-row"):
+        left = 0
+        for cell in row:
+            down, across = count(cell, "rows-spanned"), count(cell, "columns-spanned")
+            if down * across > 1:
+                yield (top, left), (top + down - 1, left + across - 1)
+            left += count(cell, "columns-repeated")
+        top += count(row, "rows-repeated")
+
+
+def _merged(path: Path, sheet: Any) -> list[Range]:
     top, left = sheet.start
+    is_ods = path.suffix.lower() == ".ods"
     return [
         (range(start[0] - top, end[0] - top + 1), range(start[1] - left, end[1] - left + 1))
-        for start, end in sheet.merged_cell_ranges
+        for start, end in (_spanned(path, sheet.name) if is_ods else sheet.merged_cell_ranges)
     ]
 
 
@@ -90,7 +118,7 @@ def open_workbook(path: Path, wanted: list[str], reading: Reading, literally: bo
         heads = {name: _head(own.to_python(nrows=HEAD_ROWS)) for name, own in sheets.items()}
         name = _choose(book, heads, wanted, reading.header)
         rows: list[list[Any]] = sheets[name].to_python(preserve_errors=not literally)
-        merged = _merged(sheets[name]) if merging else []
+        merged = [] if literally else _merged(path, sheets[name])
     except CalamineError as error:
         raise UserError(f"{path.name} is not a readable workbook: {error}") from None
     layout = lay_out(heads[name], wanted, reading.header)
