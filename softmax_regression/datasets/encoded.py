@@ -1,11 +1,12 @@
 """Rows as the model sees them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..base.arrays import spans
+from ..base.npy import is_sparse, scaled_sparse
 from ..features.layout import Features
 from .source import Sample
 
@@ -42,7 +43,10 @@ def encode(sample: Sample, features: Features, exact: bool = True) -> Part:
     count, width = len(sample), features.row_entries
     dtype = np.float32 if not exact and count * width > FLOAT32_FROM else np.float64
     X: Any
-    if sample.source.matrix is not None:
+    if is_sparse(sample.source.matrix):
+        rows, units = cast(Any, sample.source.matrix)[sample.positions], features.units
+        X = scaled_sparse(rows, units.shift, units.scale)
+    elif sample.source.matrix is not None:
         X = MappedRows(sample.source.matrix, sample.positions, features)
     elif width < len(features.names):
         X = features.encode(sample.columns(features.inputs), dtype)

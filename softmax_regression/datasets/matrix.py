@@ -1,4 +1,4 @@
-"""A matrix and its labels. A file is memory-mapped, and nothing here makes a copy of it."""
+"""A matrix and its labels. A .npy file is memory-mapped, and nothing here makes a copy of it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,25 +8,44 @@ import torch
 
 from ..base.arrays import spans
 from ..base.errors import UserError
-from ..base.npy import checked_matrix, open_array, refuse_non_finite
+from ..base.npy import checked_matrix, is_sparse, is_svmlight, open_array, refuse_non_finite
 from ..solver import as_tensor, current_team
 from ..tables.columns import Coded
 from ..tables.frames import label_type
 from .classes import order_classes
 from .source import Source
+from .sparse import as_csr, read_npz, read_svmlight, sparse_moments
 
 
 def _opened(given: Any, name: str) -> tuple[np.ndarray, str]:
     return (open_array(given), given.name) if isinstance(given, Path) else (np.asarray(given), name)
 
 
+def _matrix(given: Any) -> Any:
+    if is_sparse(given):
+        return as_csr(given, "data")
+    if isinstance(given, Path) and given.suffix.lower() == ".npz":
+        return read_npz(given)
+    return checked_matrix(*_opened(given, "data"))
+
+
 def read_matrix(data: Any, label_data: Any) -> Source:
-    """Each is a path or an array."""
-    (matrix, name), (labels, labels_name) = _opened(data, "data"), _opened(label_data, "labels")
-    checked_matrix(matrix, name)
-    if labels.shape not in ((len(matrix),), (len(matrix), 1)):
+    """Each is a path or an array. An svmlight file holds its own labels."""
+    name = data.name if isinstance(data, Path) else "data"
+    if is_svmlight(data):
+        matrix, labels, first = read_svmlight(data)
+        matrix, labels_name = as_csr(matrix[:, first:], name), name
+        known: dict[str, Any] = {"first_index": first}
+    else:
+        matrix, (labels, labels_name) = _matrix(data), _opened(label_data, "labels")
+        known = {"label_type": label_type(labels)}
+    count, width = matrix.shape
+    rows = np.arange(1, count + 1)
+    if is_sparse(matrix):
+        refuse_non_finite(matrix, rows)
+    if labels.shape not in ((count,), (count, 1)):
         raise UserError(
-            f"the matrix has {len(matrix):,} rows, but {labels_name} has shape "
+            f"the matrix has {count:,} rows, but {labels_name} has shape "
             f"{labels.shape}: it needs one label a row."
         )
     if not matrix.dtype.isnative:
@@ -39,15 +58,11 @@ def read_matrix(data: Any, label_data: Any) -> Source:
     )
     levels = distinct.astype(str).tolist()
     if distinct.dtype.kind == "f":
-        refuse_non_finite(labels.reshape(-1, 1), np.arange(1, len(labels) + 1))
+        refuse_non_finite(labels.reshape(-1, 1), rows)
         levels = [level.removesuffix(".0") for level in levels]
     classes, codes = order_classes(Coded(codes, levels), labels_name)
-    origin: dict[str, Any] = {
-        "names": [str(number + 1) for number in range(matrix.shape[1])],
-        "header": False,
-    }
-    origin["label_type"] = label_type(labels)
-    return Source({}, codes, classes, np.arange(1, len(matrix) + 1), origin, matrix=matrix)
+    origin = {"names": [str(number + 1) for number in range(width)], "header": False} | known
+    return Source({}, codes, classes, rows, origin, matrix=matrix)
 
 
 def column_moments(matrix: np.ndarray, rows: np.ndarray, device: str) -> list[list[float]]:
@@ -55,6 +70,8 @@ def column_moments(matrix: np.ndarray, rows: np.ndarray, device: str) -> list[li
 
     It takes one pass over this process's share of the matrix.
     """
+    if is_sparse(matrix):
+        return sparse_moments(matrix[rows])
     team, width = current_team(), matrix.shape[1]
     training = np.zeros(len(matrix), bool)
     training[rows] = True

@@ -68,7 +68,7 @@ def _spanned(path: Path, sheet: str) -> Iterator[tuple[tuple[int, int], tuple[in
         return
 
     def count(element: Any, what: str) -> int:
-        return int(element.get(f"{_ODS}number-{what}", 1))
+        return max(1, int(element.get(f"{_ODS}number-{what}", 1)))
 
     tables = fromstring(content).iter(f"{_ODS}table")
     table, top = next(own for own in tables if own.get(f"{_ODS}name") == sheet), 0
