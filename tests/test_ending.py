@@ -23,7 +23,8 @@ SUFFIXES = pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 
 def start(script, *arguments, **options):
     command = [sys.executable, ROOT / script, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=buffered, **options)
 
 
 @SUFFIXES

@@ -13,7 +13,7 @@ import onnx
 import pandas as pd
 import pytest
 import torch
-from conftest import mixed_frame, softmax_data
+from conftest import ROOT, mixed_frame, softmax_data
 from onnx.reference import ReferenceEvaluator
 from sklearn.datasets import load_wine
 
@@ -135,6 +135,38 @@ def test_the_rules_of_reading_hold_in_every_export_and_for_dicts(train_on):
     assert x.min() == -9999
 
 
+@pytest.mark.parametrize("penalty", [{"C": 1}, {"C": np.inf}, {"C": 0.3, "l1_ratio": 1}], ids=str)
+def test_curves_and_pairs(penalty):
+    frame = mixed_frame(600).assign(code=["1", "2", "3"] * 200)
+    frame.loc[::7, "mass"] = np.nan
+    new = frame[:60].assign(code=[1.0, 2.0, 3.0, 4.0] * 15)
+    new.loc[:2, "size"], new.loc[3, "colour"] = [1e4, -1e4, np.nan], "pink"
+    settings = {"curves": ["size", "mass"], "test_size": 0, **penalty}
+    pairs = ["size:mass", "size:colour", "code:mass", "colour:code"]
+    model = fit(frame, "kind", pairs=pairs, categorical="code", **settings).model
+    assert [term.kind for term in model.features.terms].count("pair") == 4
+    assert_matches(model, new)
+    singly = [model.predict_proba(row)[0] for row in new.to_dict("records")]
+    np.testing.assert_allclose(singly, model.predict_proba(new), atol=1e-12)
+
+    model = fit(frame, "kind", pairs=pairs[0], drop=["colour", "code"], **settings).model
+    module = model.to_torch()
+    p = module(torch.tensor(new[module.columns].to_numpy())).softmax(1)
+    np.testing.assert_allclose(p.detach(), model.predict_proba(new), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["text", "date"])
+def test_text_and_dates_are_refused(kind):
+    terms = load(ROOT / "tests/format-2").features.terms
+    model = made_up([number("x"), next(term for term in terms if term.kind == kind)])
+    for name in ("model.sql", "model.onnx"):
+        with pytest.raises(ValueError, match=f"cannot express the {kind} term"):
+            model.export(name)
+    with pytest.raises(ValueError, match=f"is a {kind} column"):
+        model.to_torch()
+    assert not list(Path().iterdir())
+
+
 def test_names_and_levels_stay_text():
     odd = ["o'clock", 'say "x"', "a;b -- c", "/*", "back\\slash", "two\nlines", "é", "日本", "?1"]
     names = ["select", 'a"b', "_cells_1", "predicted", "data"]
@@ -188,9 +220,11 @@ def test_a_key_can_be_added_to_the_query():
 
 def test_duckdbs_threads_keep_the_rows_in_order():
     model = made_up([number("x")])
-    with duckdb.connect(config={"threads": 4}) as database:
-        database.sql("CREATE TABLE data AS SELECT sin(n) AS x FROM range(400000) AS rows(n)")
-        rows, out = database.table("data").pl(), database.sql(as_query(model)).pl()
+    rows = pd.DataFrame({"x": np.sin(np.arange(300_000))})
+    rows.to_parquet("rows.parquet", row_group_size=4096)
+    with duckdb.connect(config={"threads": 8}) as database:
+        database.sql("CREATE VIEW data AS FROM 'rows.parquet'")
+        out = database.sql(as_query(model)).pl()
     np.testing.assert_allclose(out.drop("predicted"), model.predict_proba(rows), atol=1e-9)
 
 

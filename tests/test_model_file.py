@@ -111,6 +111,23 @@ def test_the_oldest_sufficient_version_is_written(saved, tmp_path):
         assert ("rules" in load(saved).origin) == (version == "2")
 
 
+@pytest.mark.filterwarnings("ignore:.*may be predicted badly")
+def test_a_model_saved_in_format_2_still_predicts(predict):
+    stored = ROOT / "tests/format-2"
+    model, scored = load(stored), pd.read_csv(stored / "scored.csv", dtype=str, na_filter=False)
+    kinds = {term.kind for term in model.features.terms}
+    assert kinds == {"number", "category", "curve", "pair", "text", "date"}
+    assert (
+        model.origin["rules"] and opened(stored / "model.safetensors")[1]["format_version"] == "2"
+    )
+    out, _ = predict(stored, stored / "scored.csv", "--coverage", 0.9, "--priors", "balanced")
+    assert out.predicted_model.equals(scored.predicted) and out.set_model.equals(scored.set)
+    expected = scored.filter(like="p_").astype(float)
+    np.testing.assert_allclose(out.filter(regex="p_.*_model").astype(float), expected, atol=1e-7)
+    for row, p in zip(scored.to_dict("records"), expected.to_numpy(), strict=True):
+        np.testing.assert_allclose(model.predict_proba(row, priors="balanced")[0], p, atol=1e-7)
+
+
 def test_too_much_metadata_names_the_column(tmp_path, monkeypatch):
     monkeypatch.setattr(model_file, "HEADER_BYTES", 50_000)
     frame = mixed_frame().replace({"red": "r" * 60_000})
