@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .base.errors import UserError
+from .base.npy import is_matrix_file, is_svmlight
 from .base.options import boolean, choice, number, option, path
 from .base.wording import nearest
 from .tables.options import Reading
@@ -63,9 +64,9 @@ def _C(text: str) -> float | str:
 
 @dataclass(frozen=True)
 class Settings(Reading):
-    data: str | Path = option("wine", _data, "wine, gaussians, a table or a .npy matrix")
+    data: str | Path = option("wine", _data, "wine, gaussians, a table or a matrix")
     target: str | None = option(None, str, "the label column of a table")
-    labels: str | Path | None = option(None, _data, "the .npy labels of a .npy matrix")
+    labels: str | Path | None = option(None, _data, "the .npy labels of a .npy or .npz matrix")
     features: tuple[str, ...] = option((), str, "the columns to use (default: all)", many=True)
     drop: tuple[str, ...] = option((), str, "columns to leave out", many=True)
     categorical: tuple[str, ...] = option((), str, "columns to treat as categories", many=True)
@@ -208,7 +209,10 @@ class Settings(Reading):
             raise UserError(f"there is no file {self.data}.{nearest(self.name, BUILT_IN)}")
         elif not self.target:
             raise UserError("say which column holds the labels, with --target.")
-        if (self.kind == "matrix") != bool(self.labels):
+        if is_svmlight(self.data):
+            if self.labels:
+                raise UserError("an svmlight file holds its own labels, so it takes no --labels.")
+        elif (self.kind == "matrix") != bool(self.labels):
             raise UserError("a matrix and its labels go together: --data 'X.npy' --labels 'y.npy'.")
 
     @property
@@ -218,7 +222,7 @@ class Settings(Reading):
     @property
     def kind(self) -> str:
         if isinstance(self.data, Path):
-            return "matrix" if self.data.suffix.lower() == ".npy" else "table"
+            return "matrix" if is_matrix_file(self.data) else "table"
         return "built-in" if self.data in BUILT_IN else "matrix" if self.labels else "table"
 
     @property

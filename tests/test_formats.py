@@ -4,6 +4,7 @@ import bz2
 import datetime as dt
 import gzip
 import io
+import re
 import zipfile
 from dataclasses import replace
 
@@ -13,7 +14,11 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
+import scipy.sparse
 from conftest import mixed_frame
+from sklearn.datasets import dump_svmlight_file
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import MaxAbsScaler
 
 from softmax_regression import fit, load
 from softmax_regression.base import limits
@@ -392,3 +397,74 @@ def test_twin_labels_stay_apart_and_are_pointed_out(saved, twin):
     assert len(source.classes) == 4 and f"'{twin}'" in source.notes[0] and "'a'" in source.notes[0]
     with pytest.raises(UserError, match=rf"'{twin}' \(the model has 'a'\)"):
         fit(FRAME, "kind", C=1, test=FRAME.assign(kind=twin))
+
+
+def sparse_data(density):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((400, 60), density=density, format="csr", rng=rng) * 7
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X, (X @ rng.normal(size=(60, 3)) + rng.gumbel(size=(400, 3))).argmax(1)
+
+
+@pytest.mark.parametrize("zero_based", [True, False])
+def test_a_sparse_matrix_trains_and_predicts_in_each_format(train, predict, tmp_path, zero_based):
+    X, y = sparse_data(0.08)
+    scipy.sparse.save_npz(tmp_path / "X.npz", X)
+    np.save(tmp_path / "y.npy", y)
+    dump_svmlight_file(X, y, str(tmp_path / "all.svm"), zero_based=zero_based)
+    flags = "--C", 1, "--test_size", 0, "--tol", 1e-12
+    scaled = MaxAbsScaler().fit_transform(X)
+    expected = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(scaled, y)
+    expected = expected.predict_proba(scaled)
+    for data in (["X.npz", "--labels", "y.npy"], ["all.svm"]):
+        run = train("--data", *data, *flags)
+        table, said = predict(run.folder, data[0], "--explain")
+        np.testing.assert_allclose(table.filter(like="p_").astype(float), expected, atol=1e-5)
+        for rows in (X, X.tocoo(), X.toarray()):
+            np.testing.assert_allclose(load(run.folder).predict_proba(rows), expected, atol=1e-5)
+    assert f"({(expected.argmax(1) == y).sum()} of 400;" in said
+
+    # A few rows may lack the first column and the last, which must not move the others.
+    few = np.flatnonzero(~X[:, [0, 59]].toarray().any(1))[:3]
+    dump_svmlight_file(X[few], y[few], str(tmp_path / "few.svm"), zero_based=zero_based)
+    table, _ = predict(run.folder, "few.svm")
+    np.testing.assert_allclose(table.filter(like="p_").astype(float), expected[few], atol=1e-5)
+
+
+def test_a_full_matrix_gives_one_model_in_a_sparse_format_too():
+    X, y = sparse_data(0.5)
+    dense, sparse = (fit(rows, labels=y, C=1) for rows in (X.toarray(), X))
+    np.testing.assert_allclose(sparse.predict_proba(X), dense.predict_proba(X.toarray()))
+
+
+def test_copies_in_a_sparse_matrix_stay_on_one_side():
+    X, y = sparse_data(0.15)
+    assert "copy others" not in fit(X, labels=y, C=1).summary()
+    twice = fit(scipy.sparse.vstack([X, X]), labels=np.tile(y, 2), C=1)
+    assert "Found 400 rows that copy others" in twice.summary()
+
+
+def test_predicting_leaves_out_further_headers_and_totals_and_shows_both_spellings(
+    train_on, predict, tmp_path
+):
+    frame = mixed_frame()
+    run = train_on(frame, "--C", 1)
+    expected, _ = predict(run.folder, "table.csv")
+    header, *lines = frame.assign(kind=frame.kind + ".").to_csv(index=False).splitlines()
+    questions = "How large is it?,How heavy is it?,Which colour has it?,Of which kind is it?"
+    (tmp_path / "new.csv").write_text("\n".join([header, questions, *lines, "Total,9e5,,\n"]))
+    table, said = predict(run.folder, "new.csv")
+    assert table.p_a.tolist() == expected.p_a.tolist()
+    assert "further headers (row 1)" in said and "of totals (row 302)" in said
+    assert "'a.' (the model has 'a')" in said
+    assert len(predict(run.folder, "table.csv", "--skip_rows", 2, 3)[0]) == 298
+
+
+def test_predicting_counts_sampling_weights_by_their_rows(train_on, predict):
+    run = train_on(
+        mixed_frame().assign(w=5000), "--C", 1, "--weights", "w", "--weights_are", "sampling"
+    )
+    low, high = re.search(
+        r"interval (\S+)% to (\S+)%", predict(run.folder, "table.csv")[1]
+    ).groups()
+    assert 8 < float(high) - float(low) < 12

@@ -99,6 +99,8 @@ def doubtful_errors(inference: Inference) -> Iterator[str]:
 
 def _gives_label_away(values: np.ndarray, y: np.ndarray, n_classes: int, by_chance: float) -> bool:
     """Sorted by such a column, neighbouring rows nearly always share their label."""
+    if np.count_nonzero(values) < by_chance / 4:  # the zeros alone hold too many classes
+        return False
     order = np.argsort(values, kind="stable")
     ordered = np.nan_to_num(values[order], nan=np.inf)
     changes, tied = y[order][1:] != y[order][:-1], ordered[1:] == ordered[:-1]

@@ -1,7 +1,7 @@
 """What a column does to the probabilities: it is changed in every row, and they are averaged."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Margins:
         )
 
     @cached_property
-    def columns(self) -> dict[str, Values]:
+    def columns(self) -> Mapping[str, Values]:
         return self.rows.columns(self.model.features.inputs)
 
     @cached_property

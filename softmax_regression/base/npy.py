@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import limits
 from .arrays import standardised
 from .errors import UserError
 
@@ -51,6 +52,20 @@ def checked_matrix(matrix: np.ndarray, name: str) -> np.ndarray:
             f"shape {matrix.shape}."
         )
     return matrix
+
+
+def as_csr(matrix: Any, name: str) -> Any:
+    if matrix.ndim == 2 and matrix.shape[1] > limits.FEATURES:
+        raise UserError(
+            f"{name} has {matrix.shape[1]:,} columns; the limit is {limits.FEATURES:,}."
+        )
+    from scipy.sparse import csr_array  # slow to import, and most runs have no sparse matrix
+
+    matrix = csr_array(matrix.astype(float) if matrix.dtype.kind in "bu" else matrix)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return checked_matrix(matrix, name)
 
 
 def refuse_non_finite(block: Any, row_numbers: np.ndarray) -> None:

@@ -43,7 +43,7 @@ def read_request(usage: str | None = None, argv: list[str] | None = None) -> Req
     parser = Parser(Request, usage)
     parser.usage = "%(prog)s run file [options]\n       %(prog)s run --export FILE [options]"
     parser.add_argument("run", type=path, help="a run's folder, or its model.safetensors")
-    parser.add_argument("file", type=path, nargs="?", help="a table, or a .npy matrix")
+    parser.add_argument("file", type=path, nargs="?", help="a table, or a matrix")
     given = parser.given(argv)
     if "export" in given:
         for name in given.keys() - {"run", "export", "priors", "costs", "overwrite"}:

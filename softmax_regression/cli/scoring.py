@@ -11,9 +11,10 @@ import polars as pl
 
 from ..base.arrays import log_softmax, softmax
 from ..base.errors import UserError
-from ..base.npy import open_matrix
+from ..base.npy import is_matrix_file
 from ..base.tally import Tally
 from ..base.wording import counted, listed, quoted
+from ..datasets.sparse import open_for_model
 from ..features.cautions import Doubt, cautions, matrix_cautions
 from ..saved.conformal import prediction_sets, thresholds
 from ..saved.costs import read_costs
@@ -22,12 +23,15 @@ from ..saved.priors import ShareEstimate, given_shares, is_estimate, log_ratios,
 from ..saved.reasons import reasons
 from ..tables.cells import GAPS, as_categories, parse_numbers
 from ..tables.columns import Positions
+from ..tables.labels import unmatched
 from ..tables.options import Reading
 from ..tables.read import PARQUET
 from ..tables.typed import TypedTable
 from ..tables.write import probability_columns
 from .deciding import Ledger
 from .request import Request
+
+MOST_NEW_LABELS = 1_000  # to remember for the summary
 
 
 class Block(NamedTuple):
@@ -42,7 +46,9 @@ class Scorer:
     def __init__(self, model: SavedModel, request: Request) -> None:
         self.model, self.request = model, request
         self.exact = bool(request.out) and Path(request.out or "").suffix.lower() in PARQUET
-        self.tally = Tally(model.class_names)
+        self.tally = Tally(model.class_names, model.origin.get("weights_are") == "sampling")
+        self.new_labels: set[str] = set()
+        self.left_out: list[str] = []  # notes on rows that are no data
         self.known = Positions(model.class_names)
         self.counts = Counter[str]()
         self.reasons = Counter[str]()
@@ -75,38 +81,39 @@ class Scorer:
         return map(self._scored, self._blocks())
 
     def _blocks(self) -> Iterator[Block]:
-        if self.request.file.suffix.lower() == ".npy":
+        if is_matrix_file(self.request.file):
             return self._matrix_blocks()
         return self._table_blocks()
 
     def _matrix_blocks(self) -> Iterator[Block]:
-        model, matrix = self.model, open_matrix(self.request.file)
+        model = self.model
+        matrix, labels = open_for_model(self.request.file, model.origin)
         model.check_matrix(matrix)
-        for span in model.spans(len(matrix)):
-            X = model.encode_matrix(matrix[span], span.start + 1)
+        for span, X in model.matrix_blocks(matrix):
             own = pl.DataFrame({"row": np.arange(span.start, span.stop) + 1})
-            yield Block(own, X, matrix_cautions(model.features, matrix[span]))
+            true = None if labels is None else self._true(pl.Series(labels[span]))
+            yield Block(own, X, matrix_cautions(model.features, matrix[span]), true)
 
     def _table_blocks(self) -> Iterator[Block]:
-        model, rows = self.model, 0
-        table = TypedTable.open(
-            self.request.file, model.features.inputs, model.origin, Reading.taken_from(self.request)
-        )
-        for chunk in table.table.chunks:
+        model, reading, is_empty = self.model, Reading.taken_from(self.request), True
+        table = TypedTable.open(self.request.file, model.features.inputs, model.origin, reading)
+        self.left_out = table.notes
+        for chunk, rows in table.data_chunks(reading):
             for span in model.spans(chunk.height):
-                own = chunk[span]
-                columns = table.columns(own, first_row=rows + 1)
-                rows += own.height
+                own, is_empty = chunk[span], False
+                columns = table.columns(own, rows[span])
                 X, doubts = model.features.encode(columns), cautions(model.features, columns)
-                yield Block(own, X, doubts, self._true(table, own), _weights(table, own))
-        if not rows:
-            raise UserError("the file has a header, but no rows.")
+                true = self._true(own.get_column(table.target)) if table.target else None
+                yield Block(own, X, doubts, true, _weights(table, own))
+        if is_empty:
+            raise UserError(" ".join(["the file has a header, but no rows.", *table.notes]))
 
-    def _true(self, table: TypedTable, own: pl.DataFrame) -> np.ndarray | None:
-        if not table.target:
-            return None
-        labels = as_categories(own.get_column(table.target), merge_gaps=False)
+    def _true(self, column: pl.Series) -> np.ndarray:
+        labels = as_categories(column, merge_gaps=False)
         true = labels.positions_in(self.known)
+        if len(self.new_labels) < MOST_NEW_LABELS:
+            unknown = (labels.levels[code] for code in np.unique(labels.codes[true < 0]))
+            self.new_labels.update(label for label in unknown if label.lower() not in GAPS)
         if self.request.na_labels == "drop":
             true[labels.where(lambda level: level.lower() in GAPS)] = -1
         return true
@@ -160,6 +167,7 @@ class Scorer:
         lines = [
             f"Predicted {counted(self.counts['rows'], 'row')}" + (f" into {out}." if out else ".")
         ]
+        lines += self.left_out
         if self.counts["warned"]:
             lines.append(f"{counted(self.counts['warned'], 'row')} with a warning:")
             lines += [f"  {count:,}: {why}" for why, count in self.reasons.most_common(5)]
@@ -180,6 +188,9 @@ class Scorer:
                     f"These leave out {counted(self.counts['unscored'], 'row')} with no weight, or "
                     "with a label that is missing or new to the model."
                 )
+        if self.new_labels:
+            which = unmatched(sorted(self.new_labels), self.model.class_names)
+            lines.append(f"Labels that match no class: {which}.")
         return "\n".join(lines)
 
 

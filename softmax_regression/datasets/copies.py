@@ -5,6 +5,7 @@ each row gets a fingerprint for each quarter of its columns, and these are left 
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,14 @@ def matrix_fingerprints(matrix: np.ndarray) -> np.ndarray | None:
     for span in spans(count, width, 2**16):
         mixed = _mixed((matrix[span].astype(float) + 0.0).view(np.uint64), np.arange(width))
         prints[:, span] = [mixed[:, at::QUARTERS].sum(1) for at in range(len(prints))]
+    return prints
+
+
+def sparse_fingerprints(matrix: Any) -> np.ndarray:
+    cells = matrix.tocoo()
+    mixed = _mixed(cells.data.astype(float).view(np.uint64), cells.col) * (cells.data != 0)
+    prints = np.zeros((min(QUARTERS, matrix.shape[1]), matrix.shape[0]), np.uint64)
+    np.add.at(prints, (cells.col % QUARTERS, cells.row), mixed)
     return prints
 
 

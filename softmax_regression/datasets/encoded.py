@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..base.arrays import spans
-from ..base.npy import is_sparse, scaled_sparse
+from ..base.npy import is_sparse
 from ..features.layout import Features
 from .source import Sample
 
@@ -44,8 +44,7 @@ def encode(sample: Sample, features: Features, exact: bool = True) -> Part:
     dtype = np.float32 if not exact and count * width > FLOAT32_FROM else np.float64
     X: Any
     if is_sparse(sample.source.matrix):
-        rows, units = cast(Any, sample.source.matrix)[sample.positions], features.units
-        X = scaled_sparse(rows, units.shift, units.scale)
+        X = features.encode_matrix(cast(Any, sample.source.matrix)[sample.positions])
     elif sample.source.matrix is not None:
         X = MappedRows(sample.source.matrix, sample.positions, features)
     elif width < len(features.names):

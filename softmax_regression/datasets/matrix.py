@@ -8,13 +8,15 @@ import torch
 
 from ..base.arrays import spans
 from ..base.errors import UserError
-from ..base.npy import checked_matrix, is_sparse, is_svmlight, open_array, refuse_non_finite
+from ..base.npy import as_csr, checked_matrix, is_sparse, is_svmlight, open_array, refuse_non_finite
 from ..solver import as_tensor, current_team
 from ..tables.columns import Coded
 from ..tables.frames import label_type
 from .classes import order_classes
 from .source import Source
-from .sparse import as_csr, read_npz, read_svmlight, sparse_moments
+from .sparse import read_npz, read_svmlight, sparse_moments
+
+DENSE_FROM = 0.2  # of a sparse matrix's cells; a fuller one only came in a sparse format
 
 
 def _opened(given: Any, name: str) -> tuple[np.ndarray, str]:
@@ -43,6 +45,8 @@ def read_matrix(data: Any, label_data: Any) -> Source:
     rows = np.arange(1, count + 1)
     if is_sparse(matrix):
         refuse_non_finite(matrix, rows)
+        if matrix.nnz >= DENSE_FROM * count * width:
+            matrix = matrix.toarray()
     if labels.shape not in ((count,), (count, 1)):
         raise UserError(
             f"the matrix has {count:,} rows, but {labels_name} has shape "

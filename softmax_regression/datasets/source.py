@@ -1,6 +1,6 @@
 """Labelled rows: a Source as it was read, and a Sample of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from ..base.npy import SparseColumns, is_sparse
 from ..tables.columns import Column, Kind, Values
 
 
@@ -83,8 +84,10 @@ class Sample:
         assert values is not None
         return values[self.positions]
 
-    def columns(self, names: Iterable[str]) -> dict[str, Values]:
+    def columns(self, names: Iterable[str]) -> Mapping[str, Values]:
         if (matrix := self.source.matrix) is not None:
+            if is_sparse(matrix):
+                return SparseColumns(matrix[self.positions], names)
             by_column = matrix[self.positions].T.astype(float, order="C")
             return dict(zip(self.source.origin["names"], by_column, strict=True))
         return {name: self.values(name) for name in names}

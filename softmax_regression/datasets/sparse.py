@@ -8,24 +8,9 @@ import numpy as np
 lazy from scipy.sparse import csr_array, load_npz
 lazy from sklearn.datasets import load_svmlight_file
 
-from ..base import limits
 from ..base.errors import UserError
-from ..base.npy import checked_matrix, is_svmlight, open_matrix
-from ..features.cautions import Doubt
-from ..features.layout import Features
+from ..base.npy import as_csr, is_svmlight, open_matrix
 from ..tables.packed import PACKED, Unpacked, refuse_large_archive
-
-
-def as_csr(matrix: Any, name: str) -> Any:
-    if matrix.ndim == 2 and matrix.shape[1] > limits.FEATURES:
-        raise UserError(
-            f"{name} has {matrix.shape[1]:,} columns; the limit is {limits.FEATURES:,}."
-        )
-    matrix = csr_array(matrix.astype(float) if matrix.dtype.kind in "bu" else matrix)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return checked_matrix(matrix, name)
 
 
 def _existing(path: Path) -> Path:
@@ -62,11 +47,11 @@ def read_svmlight(path: Path) -> tuple[Any, np.ndarray, int]:
     return csr_array(matrix), labels, int(not (matrix.indices == 0).any())
 
 
-def open_for_model(path: Path, origin: dict[str, Any]) -> Any:
-    """A matrix of any format. An svmlight file has no width, and so takes the model's."""
+def open_for_model(path: Path, origin: dict[str, Any]) -> tuple[Any, np.ndarray | None]:
+    """A matrix of any format, and any labels. svmlight has no width, and so takes the model's."""
     if not is_svmlight(path):
-        return read_npz(path) if path.suffix.lower() == ".npz" else open_matrix(path)
-    (matrix, _, first), width = read_svmlight(path), len(origin["names"])
+        return read_npz(path) if path.suffix.lower() == ".npz" else open_matrix(path), None
+    (matrix, labels, first), width = read_svmlight(path), len(origin["names"])
     if "first_index" not in origin and first and matrix.shape[1] <= width:
         raise UserError(
             f"the columns of {path.name} could be numbered from 0 or from 1, and the model was not "
@@ -74,7 +59,7 @@ def open_for_model(path: Path, origin: dict[str, Any]) -> Any:
         )
     first = origin.get("first_index", first)
     matrix.resize(matrix.shape[0], first + width)  # further columns were all 0 in training
-    return as_csr(matrix[:, first:], path.name)
+    return as_csr(matrix[:, first:], path.name), labels
 
 
 def sparse_moments(matrix: Any) -> list[list[float]]:
@@ -86,16 +71,3 @@ def sparse_moments(matrix: Any) -> list[list[float]]:
     low, high = matrix.min(0).toarray(), matrix.max(0).toarray()
     deviation = np.sqrt((squares + zeros * mean**2) / count) * (low < high)
     return np.column_stack([mean, deviation, low, high]).tolist()
-
-
-def sparse_cautions(features: Features, block: Any) -> list[Doubt]:
-    """`matrix_cautions`, for the stored values."""
-    cells, units = block.tocoo(), features.units
-    far = (cells.data < units.lowest[cells.col]) | (cells.data > units.highest[cells.col])
-    rows, first = np.unique(cells.row[far], return_index=True)
-    columns, values, found = cells.col[far][first], cells.data[far][first], []
-    for at in np.unique(columns):
-        term, own = features.terms[at], columns == at
-        _, why = next(term.cautions({term.name: values[own]}))
-        found.append((rows[own], f"column {why}"))
-    return found

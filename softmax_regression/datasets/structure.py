@@ -9,10 +9,11 @@ lazy from scipy.sparse import coo_array
 lazy from scipy.sparse.csgraph import connected_components
 
 from ..base.errors import UserError
+from ..base.npy import is_sparse
 from ..base.wording import counted
 from ..tables.columns import Coded, Kind, Values, gaps
 from ..tables.names import Names
-from .copies import find_copies, fingerprints, matrix_fingerprints
+from .copies import find_copies, fingerprints, matrix_fingerprints, sparse_fingerprints
 from .source import Source
 from .units import find_units, first_seen_codes, unit_codes, values_of
 
@@ -163,7 +164,7 @@ def copies_among(sources: list[Source], names: list[str]) -> np.ndarray | None:
 def copies_in(source: Source) -> np.ndarray | None:
     if (matrix := source.matrix) is None:
         return copies_among([source], list(_learnt_from(source)))
-    prints = matrix_fingerprints(matrix) if isinstance(matrix, np.ndarray) else None
+    prints = sparse_fingerprints(matrix) if is_sparse(matrix) else matrix_fingerprints(matrix)
     return None if prints is None else find_copies(prints, source.labels, None, matrix.shape[1])
 
 

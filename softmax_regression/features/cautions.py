@@ -1,7 +1,10 @@
 """Rows that can be predicted, but are unlike anything that the model was trained on."""
 
+from typing import Any
+
 import numpy as np
 
+from ..base.npy import is_sparse
 from ..tables.columns import gaps
 from .layout import Features
 from .term import Columns
@@ -17,13 +20,22 @@ def cautions(features: Features, columns: Columns) -> list[Doubt]:
     return [(np.flatnonzero(rows), why) for rows, why in found if rows.any()]
 
 
-def matrix_cautions(features: Features, block: np.ndarray) -> list[Doubt]:
+def matrix_cautions(features: Features, block: Any) -> list[Doubt]:
     """The same for a matrix, all columns at once. A row is named for its first far column."""
-    far = (block < features.units.lowest.copy()) | (block > features.units.highest.copy())
-    rows = np.flatnonzero(far.any(1))
-    first, found = far[rows].argmax(1), []
-    for at in np.unique(first):
-        term, own = features.terms[at], rows[first == at]
-        _, why = next(term.cautions({term.name: block[own, at]}))
-        found.append((own, f"column {why}"))
+    lowest, highest = features.units.lowest.copy(), features.units.highest.copy()
+    if is_sparse(block):  # only the stored values
+        cells = block.tocoo()
+        far = (cells.data < lowest[cells.col]) | (cells.data > highest[cells.col])
+        far &= features.units.spread[cells.col] > 0  # a word that training lacks has no weight
+        rows, first = np.unique(cells.row[far], return_index=True)
+        columns, values = cells.col[far][first], cells.data[far][first]
+    else:
+        far = (block < lowest) | (block > highest)
+        rows = np.flatnonzero(far.any(1))
+        values = block[rows, columns := far[rows].argmax(1)]
+    found = []
+    for at in np.unique(columns):
+        term, own = features.terms[at], columns == at
+        _, why = next(term.cautions({term.name: values[own]}))
+        found.append((rows[own], f"column {why}"))
     return found

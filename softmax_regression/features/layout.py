@@ -11,6 +11,7 @@ lazy from scipy.sparse import csr_array
 from ..base import limits
 from ..base.arrays import standardised
 from ..base.errors import UserError
+from ..base.npy import is_sparse, scaled_sparse
 from ..tables.columns import Kind
 from .category import Category
 from .curve import Curve
@@ -119,9 +120,9 @@ class Features:
             whole += csr_array((own.data.astype(dtype), own.indices + first, own.indptr), shape)
         return whole
 
-    def encode_matrix(self, block: np.ndarray) -> np.ndarray:
-        """`encode` for a matrix of numbers without gaps, all columns at once."""
-        return standardised(block, *self._shift_and_scale)
+    def encode_matrix(self, block: Any) -> Any:
+        """`encode` for a matrix of numbers without gaps, dense or CSR, all columns at once."""
+        return (scaled_sparse if is_sparse(block) else standardised)(block, *self._shift_and_scale)
 
     @cached_property
     def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:

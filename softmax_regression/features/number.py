@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -48,6 +48,10 @@ class Number(Term):
         mean, deviation, low, high = moments
         shift, scale = (mean, deviation or 1.0) if standardize else (0.0, 1.0)
         return cls(name, shift, scale, mean, deviation, low, high, has_gaps)
+
+    def by_magnitude(self) -> Self:
+        """For a sparse column: a shift would fill it, and its deviation would inflate it."""
+        return replace(self, shift=0.0, scale=max(-self.low, self.high) or 1.0)
 
     @property
     def inputs(self) -> dict[str, Kind]:

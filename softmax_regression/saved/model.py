@@ -3,6 +3,7 @@
 import contextlib
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..base.arrays import softmax, spans
 from ..base.errors import UserError, naming_keywords
-from ..base.npy import refuse_non_finite
+from ..base.npy import as_csr, is_sparse, refuse_non_finite
 from ..features.cautions import cautions
 from ..features.layout import Features
 from ..features.one_row import RowEncoder
@@ -76,7 +77,7 @@ class SavedModel:
     def predict_proba(self, data: Any, *, priors: Any = None, costs: Any = None) -> np.ndarray:
         """Rows x classes, in the order of `classes`. Costs change no probability.
 
-        `data` is a pandas or polars frame, a dict, a list of dicts, a Series or an array.
+        `data` is a pandas or polars frame, a dict, a list of dicts, a Series or a matrix.
         `priors` is "balanced", "estimate" or {class: share}.
         """
         if costs is not None:
@@ -155,16 +156,17 @@ class SavedModel:
                     f"{count:,} of the rows may be predicted badly, such as for: {doubts[0][1]}"
                 )
                 warnings.warn(message, skip_file_prefixes=_OWN_FRAMES)
+            blocks = (
+                self.features.encode({name: values[span] for name, values in columns.items()})
+                for span in self.spans(len(data))
+            )
         else:
-            data = np.asarray(data)
+            data = as_csr(data, "the matrix") if is_sparse(data) else np.asarray(data)
             self.check_matrix(data)
-        probabilities = np.empty((len(data), len(self.class_names)))
-        for span in self.spans(len(data)):
-            if isinstance(data, np.ndarray):
-                X = self.encode_matrix(data[span], span.start + 1)
-            else:
-                X = self.features.encode({name: values[span] for name, values in columns.items()})
-            probabilities[span] = softmax(self.logits(X).T).T
+            blocks = (X for _, X in self.matrix_blocks(data))
+        probabilities, done = np.empty((data.shape[0], len(self.class_names))), 0
+        for X in blocks:
+            probabilities[done : (done := done + X.shape[0])] = softmax(self.logits(X).T).T
         return probabilities
 
     def _of_ordinary(self, records: Records) -> np.ndarray | None:
@@ -185,7 +187,7 @@ class SavedModel:
     def _row_encoder(self) -> RowEncoder:
         return RowEncoder(self.features, self.origin)
 
-    def check_matrix(self, matrix: np.ndarray) -> None:
+    def check_matrix(self, matrix: Any) -> None:
         if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
             raise UserError(
                 "give a data frame, a dict, a list of dicts, or a matrix of numbers with a row for "
@@ -195,6 +197,13 @@ class SavedModel:
             raise UserError("this model was trained on a table, and needs its named columns.")
         names_by_position(matrix.shape[1], self.origin)
 
-    def encode_matrix(self, block: np.ndarray, first_row: int) -> np.ndarray:
-        refuse_non_finite(block, np.arange(len(block)) + first_row)
-        return self.features.encode_matrix(block)
+    def matrix_blocks(self, matrix: Any) -> Iterator[tuple[slice, Any]]:
+        """Spans of a dense or CSR matrix, each with its encoded rows."""
+        count = matrix.shape[0]
+        if is_sparse(matrix) and not self.features.units.shift.any():
+            blocks = spans(count, matrix.nnz // count + len(self.class_names))
+        else:
+            blocks = self.spans(count)
+        for span in blocks:
+            refuse_non_finite(block := matrix[span], np.arange(span.start, span.stop) + 1)
+            yield span, self.features.encode_matrix(block)

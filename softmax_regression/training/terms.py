@@ -7,6 +7,7 @@ import numpy as np
 
 from ..base import limits
 from ..base.errors import UserError
+from ..base.npy import is_sparse
 from ..base.wording import listed, quoted
 from ..datasets.matrix import column_moments
 from ..datasets.source import Sample, Source
@@ -40,6 +41,8 @@ def fit_features(train: Sample, settings: Settings) -> Features:
         moments = column_moments(source.matrix, train.positions, settings.device)
         columns = zip(source.origin["names"], moments, strict=True)
         terms: list[Term] = [Number.of(name, own, settings.standardize) for name, own in columns]
+        if is_sparse(source.matrix) and settings.standardize:
+            terms = [cast(Number, term).by_magnitude() for term in terms]
     else:
         # Without a penalty, a feature for every level would repeat the intercept.
         drop_first = settings.inference and settings.bias
