@@ -15,9 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from softmax_regression import SoftmaxClassifier
-from softmax_regression.solver import rows as rows_module
-from softmax_regression.solver import schedule
-from softmax_regression.solver.curvature import Diagonal, Full, Kronecker, PerClass
+from softmax_regression.solver import layout, schedule
+from softmax_regression.solver.curvature import Diagonal, PerClass, Shared
+from softmax_regression.solver.hessian import Full
 from softmax_regression.solver.objective import Objective
 from softmax_regression.solver.rows import Rows
 
@@ -72,19 +72,23 @@ def test_derivatives_match_autograd(k):
     X, y = softmax_data(40, 3, k)
     weights = np.random.default_rng(0).uniform(0, 2, 40)
     rows = Rows(X, y, k)
-    objective, A = Objective(rows, weights, C=0.5), rows.take(slice(0, 40))
+    objective, A = Objective(rows, weights[None], C=0.5), rows.take(slice(0, 40)).x
     theta, vector = torch.randn(
-        2, k, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
+        2, 1, k, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
     )
 
     def f(theta):
-        losses = torch.nn.functional.cross_entropy(A @ theta.T, torch.tensor(y), reduction="none")
-        return losses @ torch.tensor(weights) + (2 if k == 2 else 1) * theta[:, :-1].square().sum()
+        losses = torch.nn.functional.cross_entropy(
+            A @ theta[0].T, torch.tensor(y), reduction="none"
+        )
+        return (
+            losses @ torch.tensor(weights) + (2 if k == 2 else 1) * theta[..., :-1].square().sum()
+        )
 
     point, hessian = objective.at(theta), torch.autograd.functional.hessian(f, theta)
     assert point.value == pytest.approx(float(f(theta)), rel=1e-12)
     torch.testing.assert_close(point.gradient, torch.autograd.functional.jacobian(f, theta))
-    expected = torch.einsum("kalb,lb->ka", hessian, vector)
+    expected = torch.einsum("fkaglb,glb->fka", hessian, vector)
     torch.testing.assert_close(objective.hessian_product(point, vector), expected)
     torch.testing.assert_close(Full(objective, point).times(objective.ridge, vector), expected)
 
@@ -133,7 +137,7 @@ def test_a_saturated_outlier_does_not_end_the_fit_early():
     assert gap(SoftmaxClassifier().fit(X, y), X, y) < 1e-6
 
 
-@pytest.mark.parametrize("kind", [Diagonal, Kronecker, PerClass, Full])
+@pytest.mark.parametrize("kind", [Diagonal, Shared, PerClass, Full])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_every_curvature_model_leads_to_the_optimum(kind, intercept, monkeypatch):
     monkeypatch.setattr(schedule, "MODELS", (kind,))
@@ -145,8 +149,8 @@ def test_every_curvature_model_leads_to_the_optimum(kind, intercept, monkeypatch
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_many_blocks_and_no_memory_to_spare(dtype, monkeypatch):
-    monkeypatch.setattr(rows_module, "BLOCK_ENTRIES", 2**13)
-    monkeypatch.setattr(rows_module, "SPARE_BYTES", (0, 20_000))
+    monkeypatch.setattr(layout, "BLOCK_ENTRIES", 2**13)
+    monkeypatch.setattr(layout, "SPARE_BYTES", (0, 20_000))
     X, y = softmax_data(5000, 10, 4)
     X = X.astype(dtype)
     assert gap(SoftmaxClassifier().fit(X, y), X, y) < 1e-6

@@ -63,7 +63,7 @@ class Session:
 @contextmanager
 def start_run(settings: Settings) -> Iterator[Session]:
     """Whatever can be refused is refused here, before any training."""
-    team, device = current_team(), usable_device(settings.device)
+    team, device = current_team(), usable_device(settings.device, settings.solver == "newton")
     if team.size > 1 and settings.solver != "newton":
         raise UserError(
             f"{settings.solver} runs in one process. Under torchrun, use --solver newton."

@@ -7,15 +7,18 @@ Python 3.12.
 from .devices import usable_device
 from .fit import Solution, fit
 from .folds import FOLDS, Fold, stratified_folds
+from .kernels import as_tensor
 from .newton import SEPARABLE
 from .objective import penalty_strengths
-from .path import SearchPath, search
-from .rows import Rows, as_tensor
-from .stopping import ROUGH, TOL, Stopping
+from .path import FOLD_TOL, SearchPath, search, trace
+from .rows import Rows
+from .stopping import MAX_ITER, ROUGH, TOL, Stopping
 from .team import Team, current_team, joined
 
 __all__ = [
     "FOLDS",
+    "FOLD_TOL",
+    "MAX_ITER",
     "ROUGH",
     "SEPARABLE",
     "TOL",
@@ -32,5 +35,6 @@ __all__ = [
     "penalty_strengths",
     "search",
     "stratified_folds",
+    "trace",
     "usable_device",
 ]

@@ -1,41 +1,22 @@
-"""A block of rows as the solver sees it: two matrix products, dense or sparse."""
+"""A block of rows as the solver sees it: two matrix products, dense or sparse.
+
+`forward` takes (..., width) to (..., rows), and `backward` the other way.
+"""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-# torch.mm calls MKL, which on thin float32 products is 2 to 4 times slower than the oneDNN
-# kernel that torch also ships. oneDNN compiles each new shape, so small products stay with mm.
-_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
-DENSE_FROM = 0.2  # the share of a sparse column that is filled
-_ONEDNN_FROM = 2**22  # multiplications
+from .kernels import as_tensor, product, transposed
+
+BY_FEATURE_FROM = 8  # classes x fits; with fewer, arithmetic in that layout does not vectorise
 
 
-def product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right, by the fastest kernel."""
-    if (
-        max(len(left), 16) * right.numel() >= _ONEDNN_FROM
-        and _HAS_ONEDNN
-        and left.dtype == torch.float32
-        and left.is_cpu
-        and (right.is_contiguous() or right.T.is_contiguous())
-    ):
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
-    return torch.mm(left, right)
-
-
-def transposed(matrix: Tensor) -> Tensor:
-    """A contiguous transpose. torch copies on one thread in two dimensions, on all in three."""
-    return matrix.T[None].contiguous()[0]
-
-
-@dataclass
+@dataclass(frozen=True)
 class DenseBlock:
     """Rows x width. With `implicit_ones`, the intercept's column is not stored in x."""
 
@@ -43,76 +24,93 @@ class DenseBlock:
     implicit_ones: bool = False
 
     def forward(self, theta: Tensor) -> Tensor:
-        """theta @ x.T: classes x rows, the layout in which softmax vectorises best."""
         if self.implicit_ones:
-            return product(theta[:, :-1], self.x.T).add_(theta[:, -1:])
+            return product(theta[..., :-1], self.x.T).add_(theta[..., -1:])
         return product(theta, self.x.T)
 
     def backward(self, residuals: Tensor) -> Tensor:
-        """residuals @ x: classes x width."""
         sums = product(residuals, self.x)
         if self.implicit_ones:
-            return torch.cat([sums, residuals.sum(1, keepdim=True)], 1)
+            return torch.cat([sums, residuals.sum(-1, keepdim=True)], -1)
         return sums
 
     def squared(self) -> "DenseBlock":
         return DenseBlock(self.x.square(), self.implicit_ones)
 
+    @cached_property
+    def by_feature(self) -> Tensor:
+        """Width x rows, ones included."""
+        x = self.x.T
+        return torch.cat([x, x.new_ones(1, len(self.x))]) if self.implicit_ones else transposed(x.T)
 
-@dataclass
-class SparseBlock:
-    """The same products for a sparse matrix, whose well-filled columns are held densely."""
+    @cached_property
+    def outer_products(self) -> Tensor:
+        """The upper triangle of each row's x x', as pairs of columns x rows."""
+        x = self.by_feature
+        first, second = torch.triu_indices(len(x), len(x), device=x.device)
+        return x.index_select(0, first).mul_(x.index_select(0, second))
 
-    by_row: tuple[Tensor, ...]  # indices, offsets, values
-    by_column: tuple[Tensor, ...]
-    filled: DenseBlock
-    filled_columns: Tensor
-    squarings: int = 0
+
+@dataclass(frozen=True)
+class Compressed:
+    """A matrix in compressed rows."""
+
+    indices: Tensor
+    offsets: Tensor
+    values: Tensor
 
     @classmethod
-    def from_scipy(
-        cls, csr: Any, intercept: bool, dtype: torch.dtype, device: torch.device
-    ) -> "SparseBlock":
-        def parts(matrix: Any) -> tuple[Tensor, ...]:
-            return (
-                torch.as_tensor(matrix.indices, dtype=torch.int32, device=device),
-                torch.as_tensor(matrix.indptr[:-1], dtype=torch.int32, device=device),
-                torch.as_tensor(matrix.data, dtype=dtype, device=device),
-            )
+    def of(cls, matrix: Any, like: Tensor) -> "Compressed":
+        return cls(
+            as_tensor(matrix.indices).to(like.device, torch.int32),
+            as_tensor(matrix.indptr[:-1]).to(like.device, torch.int32),
+            as_tensor(matrix.data).to(like.device),
+        )
 
-        count, features = csr.shape
-        csr = csr.astype(str(dtype).removeprefix("torch."))  # a copy, changed below
-        is_filled = np.bincount(csr.indices, minlength=features) > count * DENSE_FROM
-        columns = np.flatnonzero(is_filled)
-        x = np.ones((count, len(columns) + intercept), csr.dtype)
-        if len(columns):
-            x[:, : len(columns)] = csr[:, columns].toarray()
-            csr.data[is_filled[csr.indices]] = 0
-            csr.eliminate_zeros()
-        if intercept:
-            csr.resize(count, features + 1)
-            columns = np.append(columns, features)
-        filled = DenseBlock(torch.as_tensor(x, device=device))
-        return cls(parts(csr), parts(csr.tocsc()), filled, torch.as_tensor(columns, device=device))
+    def times(self, dense: Tensor) -> Tensor:
+        """dense @ self.T, held column by column. An embedding bag is torch's fastest way."""
+        table = transposed(dense.flatten(0, -2))
+        sums = embedding_bag(
+            self.indices, table, self.offsets, mode="sum", per_sample_weights=self.values
+        )
+        return sums.T
+
+    @cached_property
+    def squared(self) -> "Compressed":
+        return replace(self, values=self.values.square())
+
+
+@dataclass(frozen=True)
+class SparseBlock:
+    """Sparse columns, held by row and by column, beside some dense ones and the intercept's."""
+
+    by_row: Compressed
+    by_column: Compressed
+    dense: DenseBlock
+    dense_columns: Tensor
+    squarings: int = 0  # of the sparse part, made only for the product that needs them
 
     def forward(self, theta: Tensor) -> Tensor:
-        logits = self.filled.forward(theta.index_select(1, self.filled_columns))
-        return logits.add_(self._times(self.by_row, theta))
+        logits = transposed(self._raised(self.by_row).times(theta).T).view(*theta.shape[:-1], -1)
+        if len(self.dense_columns):
+            logits.add_(self.dense.forward(theta.index_select(-1, self.dense_columns)))
+        return logits
 
     def backward(self, residuals: Tensor) -> Tensor:
-        sums = transposed(self._times(self.by_column, residuals).T)
-        return sums.index_copy_(1, self.filled_columns, self.filled.backward(residuals))
+        sums = self._raised(self.by_column).times(residuals)
+        sums = transposed(sums.T) if len(sums) < BY_FEATURE_FROM else sums
+        sums = sums.unflatten(0, residuals.shape[:-1])
+        if len(self.dense_columns):
+            sums[..., self.dense_columns] = self.dense.backward(residuals)
+        return sums
 
     def squared(self) -> "SparseBlock":
-        return replace(self, filled=self.filled.squared(), squarings=self.squarings + 1)
+        return replace(self, dense=self.dense.squared(), squarings=self.squarings + 1)
 
-    def _times(self, parts: tuple[Tensor, ...], dense: Tensor) -> Tensor:
-        # A weighted embedding bag is a sparse product, and torch's fastest one.
-        indices, offsets, values = parts
+    def _raised(self, matrix: Compressed) -> Compressed:
         for _ in range(self.squarings):
-            values = values.square()
-        table = transposed(dense)
-        return embedding_bag(indices, table, offsets, mode="sum", per_sample_weights=values).T
+            matrix = matrix.squared
+        return matrix
 
 
 Block = DenseBlock | SparseBlock

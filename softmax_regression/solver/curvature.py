@@ -1,63 +1,59 @@
-"""Four models of the Hessian, from cheap to exact. Each serves as a preconditioner.
+"""Models of the Hessian that leave out its coupling of classes. Each serves as a preconditioner.
 
 A model holds the loss's curvature only. `inverse` adds the penalty, so one model serves a
 stretch of a path, and restricts itself to the `free` entries of theta, as L1 needs.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .blocks import product, transposed
+from .kernels import Factor, NeedsFloat64, large_empty, product, symmetric_product
+from .layout import CALL_FLOPS, ELEMENT_FLOPS, slowness
 from .objective import Objective, Point
 from .rows import Rows
-from .sampling import sample, sample_by_class, variances
+from .sampling import grams, pooled, sample, variances
 
 Operator = Callable[[Tensor], Tensor]
 
 MAX_ENTRIES = 2**25  # the most numbers that a model may hold
-ROUNDING = {torch.float32: 1e-6, torch.float64: 1e-13}  # added to the diagonal, relatively
+FLOAT32_RANGE = 1e7  # of curvature over ridge, beyond which float32 loses the ridge
+UNCENTRED = 1e-3  # the share of a mean square that stays, so that a variance is never rounding
+CACHED_ENTRIES = 2**20  # so many numbers are factored at a time
+CLUSTER_BELOW = 0.25  # classes that keep this little of their confusion for outsiders are a cluster
+CLUSTERS_UP_TO = 200  # classes; with more, looking for clusters costs more than it saves
 
 
-class NeedsFloat64(Exception):
-    """float32 cannot resolve this problem's curvature."""
+def factoring_flops(size: int) -> float:
+    """A Cholesky factorisation runs far below the speed of a product."""
+    return size**3 + 500 * size**2
 
 
-def _cholesky(matrix: Tensor) -> Tensor:
-    """Factor a matrix, or a batch, that is positive definite but for rounding. Overwrites it."""
-    diagonal, rounding = matrix.diagonal(dim1=-2, dim2=-1), ROUNDING[matrix.dtype]
-    diagonal.masked_fill_(diagonal == 0, 1.0)
-    for _ in range(7):
-        diagonal.mul_(1 + rounding)
-        factor, failed = torch.linalg.cholesky_ex(matrix)
-        if matrix.dtype == torch.float32:
-            pivots = factor.diagonal(dim1=-2, dim2=-1).square() / diagonal
-            if failed.any() or not (pivots > 4 * rounding).all():
-                raise NeedsFloat64
-        if not failed.any():
-            return factor
-        rounding *= 100
-    raise FloatingPointError("the features are too large to square in float64")
+def gram_flops(rows: Rows, count: int) -> float:
+    """Gathering `count` rows, and their Gram matrix."""
+    return count * rows.width * (1.3 * rows.width * slowness(rows.dtype) + 400)
 
 
-def _solve(factor: Tensor, columns: Tensor) -> Tensor:
-    half = torch.linalg.solve_triangular(factor, columns, upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)
-
-
-def _centred(inverse: Operator, free: Tensor | None) -> Operator:
-    """Keep to the free entries or, without L1, to columns that sum to zero over the classes.
+@dataclass(frozen=True)
+class Inverse:
+    """Keeps to the free entries or, without L1, to columns that sum to zero over the classes.
 
     Adding one vector to every class leaves softmax unchanged, so that direction is never useful.
     """
 
-    def apply(residual: Tensor) -> Tensor:
-        step = inverse(residual)
-        return step.sub_(step.mean(0)) if free is None else step.mul_(free)
+    solve: Operator
+    free: Tensor | None
+    factors: Sequence[Factor] = ()
+    centred: bool = False  # `solve` sees to it
 
-    return apply
+    def __call__(self, residual: Tensor) -> Tensor:
+        step = self.solve(residual)
+        if self.free is not None:
+            return step.mul_(self.free)
+        return step if self.centred else step.sub_(step.mean(1, keepdim=True))
 
 
 class Model:
@@ -78,8 +74,28 @@ class Model:
         """The work to build and factor it."""
         raise NotImplementedError
 
-    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Inverse:
         raise NotImplementedError
+
+
+def _class_means(sums: Tensor) -> Tensor:
+    """From sums of the rows weighted by curvature, whose last column is the weights' own sum."""
+    means = sums / sums[:, -1:].clamp(min=1e-30)
+    means[:, -1] = 0
+    return means
+
+
+def _about(means: Tensor | None, solve: Operator) -> Operator:
+    """`solve` is for features centred on each class's mean, which parts them from the intercept."""
+    if means is None:
+        return solve
+
+    def apply(residual: Tensor) -> Tensor:
+        step = solve(torch.addcmul(residual, means, residual[..., -1:], value=-1))
+        step[..., -1] -= torch.linalg.vecdot(step, means)
+        return step
+
+    return apply
 
 
 class Diagonal(Model):
@@ -94,12 +110,11 @@ class Diagonal(Model):
             block, weights = rows.block(span), variances(objective, point, span)
             return block.backward(weights), block.squared().backward(weights)
 
-        sums, self.squares = rows.total(map(moments, rows.spans))
-        self.diagonal, self.means = self.squares, None
+        sums, self.diagonal = rows.total(map(moments, rows.spans))
+        self.variances, self.means = self.diagonal, None
         if rows.intercept:
-            self.means = sums / sums[:, -1:].clamp(min=1e-30)
-            self.means[:, -1] = 0
-            self.squares = (self.squares - sums * self.means).maximum(1e-4 * self.squares)
+            self.means = _class_means(sums)
+            self.variances = self.diagonal.addcmul(sums, self.means, value=UNCENTRED - 1)
 
     @staticmethod
     def entries(rows: Rows) -> int:
@@ -107,30 +122,22 @@ class Diagonal(Model):
 
     @classmethod
     def flops(cls, rows: Rows) -> float:
-        return 8 * rows.count * rows.row_entries * max(rows.n_classes, 16)
+        return rows.pass_flops
 
-    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
-        diagonal = self.squares + ridge
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Inverse:
         # Collinear features cannot be seen from here, so only a ridge makes float32 safe.
         # With L1, a face that is singular sheds entries until it is not.
-        least = float(ridge.max()) if free is None else math.inf
-        if diagonal.dtype == torch.float32 and not float(self.squares.max()) < 1e7 * least:
-            raise NeedsFloat64
-        scales = diagonal.reciprocal_().nan_to_num_(posinf=0)
+        if ridge.dtype == torch.float32:
+            least = ridge.max() if free is None else math.inf
+            if not self.variances.amax() < FLOAT32_RANGE * least:
+                raise NeedsFloat64
+        scales = (self.variances + ridge).reciprocal_().nan_to_num_(posinf=0)
         means = self.means if free is None or self.means is None else self.means * free
-
-        def apply(residual: Tensor) -> Tensor:
-            if means is None:
-                return residual * scales
-            step = torch.addcmul(residual, means, residual[:, -1:], value=-1).mul_(scales)
-            step[:, -1] -= torch.linalg.vecdot(step, means)
-            return step
-
-        return _centred(apply, free)
+        return Inverse(_about(means, lambda residual: residual * scales), free)
 
 
-class Kronecker(Model):
-    """(class covariance) x (feature Gram matrix): exact while all rows have the same p."""
+class Shared(Model):
+    """One covariance matrix of the features for all classes, each with its own mean and scale."""
 
     caution = 30.0
     restricts = False
@@ -138,61 +145,82 @@ class Kronecker(Model):
     def __init__(self, objective: Objective, point: Point) -> None:
         rows = objective.rows
 
-        def terms(x: Tensor, p: Tensor) -> tuple[Tensor]:
-            x = x * (p * (1 - p)).sum(1, keepdim=True).sqrt_()
-            return (product(x.T, x),)
+        def sums(span: slice) -> tuple[Tensor, Tensor]:
+            weights = variances(objective, point, span)
+            return rows.block(span).backward(weights), weights.sum(1, keepdim=True)
 
-        def pairs(span: slice) -> Tensor:
-            p = objective.probabilities(point, span)
-            return product(objective.weigh(p.clone(), span), p.T)
+        by_class, totals = rows.total(map(sums, rows.spans))
+        self.means = means = _class_means(by_class) if rows.intercept else None
 
-        chunks = sample(objective, point, self.sample_size(rows), rows.width)
-        (self.gram,) = rows.total(terms(*chunk) for chunk in chunks)
-        between = rows.sum(pairs).double().fill_diagonal_(0)
-        covariance = between.sum(1).diag() - between
-        covariance /= covariance.trace().clamp(min=1e-300)
-        typical = 1 / (rows.n_classes - 1)
-        self.gram *= typical
-        self.covariance = covariance / typical + 1 / rows.n_classes
+        def terms() -> Iterator[tuple[Tensor, ...]]:
+            for block, p, weights in sample(objective, point, self.sample_size(rows), rows.width):
+                each = torch.addcmul(p, p, p, value=-1)[0]
+                each = each if weights is None else each.mul_(weights[0])
+                x = block.by_feature * each.sum(0).sqrt_()
+                yield symmetric_product(x, x), block.backward(each)
+
+        gram, drawn = rows.total(terms())
+        self.scales = totals / totals.mean().clamp_(min=1e-30)
+        self.diagonal = self.scales * gram.diagonal() / rows.n_classes
+        if means is not None:
+            cross = product(drawn.addcmul(means, drawn[:, -1:], value=-0.5).T, means)
+            gram.sub_(cross + cross.T, alpha=1 - UNCENTRED)
+        self.covariance = gram.div_(rows.n_classes)
 
     @staticmethod
     def sample_size(rows: Rows) -> int:
-        return min(rows.count, 2000 + 6 * rows.width)
+        size = 2000 + 6 * rows.width
+        return rows.count if 2 * size > rows.count else size
 
     @staticmethod
     def entries(rows: Rows) -> int:
-        return rows.width**2 + rows.n_classes**2
+        return rows.width**2
 
     @classmethod
     def flops(cls, rows: Rows) -> float:
-        features = (2 * cls.sample_size(rows) + rows.width + 1000) * rows.width**2
-        return features + (2 * rows.count + 4 * rows.n_classes) * rows.n_classes**2 + 4e7
+        own = gram_flops(rows, cls.sample_size(rows)) + factoring_flops(rows.width)
+        return own + rows.pass_flops + 100 * CALL_FLOPS
 
-    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
-        matrix = self.gram.clone()
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Inverse:
+        matrix = self.covariance.clone()
         matrix.diagonal().add_(ridge)
-        features = _cholesky(matrix)
+        factor = Factor.of(matrix)
         # The ridge is the same for all classes: even them out as far as it dominates.
-        share = float((ridge / features.diagonal().square()).mean().clamp(1e-9, 1))
-        covariance = self.covariance * (1 - share)
-        covariance.diagonal().add_(share)
-        own = covariance.diagonal() - (1 - share) / len(covariance)
-        self.diagonal = own[:, None] * self.gram.diagonal()
-        classes = torch.cholesky_inverse(_cholesky(covariance)).to(ridge.dtype)
-        return _centred(lambda residual: product(classes, _solve(features, residual.T).T), free)
+        share = (ridge / factor.lower.diagonal().square()).mean().clamp_(1e-9, 1)
+        scales = self.scales.lerp(torch.ones_like(self.scales), share).reciprocal_()
+
+        def solve(residual: Tensor) -> Tensor:
+            return factor.solve(residual.flatten(0, 1).T).T.reshape(residual.shape).mul_(scales)
+
+        return Inverse(_about(self.means, solve), free, [factor])
 
 
 class PerClass(Model):
-    """The Hessian's diagonal blocks: one feature Gram matrix for each class."""
+    """The Hessian's diagonal blocks: one Gram matrix of the features for each class.
+
+    Classes that are mostly confused with each other can move together at little cost, which
+    their own blocks cannot know. Each such cluster gets a block as well.
+    """
 
     def __init__(self, objective: Objective, point: Point) -> None:
         rows = objective.rows
-        blocks = point.theta.new_empty(rows.n_classes, rows.width, rows.width, dtype=rows.dtype)
-        drawn = sample_by_class(objective, point, self.sample_size(rows))
-        for block, x in zip(blocks, drawn, strict=True):
-            block.copy_(product(x.T, x))
+        self.clusters = _clusters(objective, point)
+
+        def weights(span: slice) -> Tensor:
+            own = variances(objective, point, span)
+            if self.clusters is None:
+                return own
+            p, row_weights = pooled(objective, point, span)
+            spread = (self.clusters.square() @ p).sub_((self.clusters @ p).square_()).clamp_(min=0)
+            return torch.cat([own, (spread if row_weights is None else spread * row_weights)[0]])
+
+        count = rows.n_classes + (0 if self.clusters is None else len(self.clusters))
+        blocks = large_empty(rows.like, count, rows.width, rows.width)
+        drawn = grams(objective, weights, self.sample_size(rows))
+        for block, gram in zip(blocks, drawn, strict=True):
+            block.copy_(gram)
         (self.blocks,) = rows.total([(blocks,)])
-        self.diagonal = self.blocks.diagonal(dim1=1, dim2=2)
+        self.diagonal = self.blocks[: rows.n_classes].diagonal(dim1=1, dim2=2)
 
     @staticmethod
     def sample_size(rows: Rows) -> int:
@@ -205,90 +233,48 @@ class PerClass(Model):
 
     @classmethod
     def flops(cls, rows: Rows) -> float:
-        each = (2 * cls.sample_size(rows) + 2 * rows.width + 6000) * rows.width**2 + 4e7
-        return rows.n_classes * (each + 1000 * rows.count)
+        each = 0.6 * gram_flops(rows, cls.sample_size(rows)) + 1.5 * factoring_flops(rows.width)
+        drawing = rows.count * (20 + 10 * rows.fits) * ELEMENT_FLOPS
+        return rows.n_classes * (each + drawing + 25 * CALL_FLOPS) + 100 * CALL_FLOPS
 
-    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
-        step, factors = max(1, 2**20 // len(ridge) ** 2), []  # a few classes at a time, in cache
-        for first in range(0, len(self.blocks), step):
-            blocks = self.blocks[first : first + step] + ridge.diag()
+    def inverse(self, ridge: Tensor, free: Tensor | None) -> Inverse:
+        n_classes, clusters = len(self.diagonal), self.clusters if free is None else None
+        blocks = self.blocks[:n_classes] if clusters is None else self.blocks
+        step, factors = max(1, CACHED_ENTRIES // len(ridge) ** 2), []
+        for first in range(0, len(blocks), step):
+            part = blocks[first : first + step].clone()
+            part.diagonal(dim1=1, dim2=2).add_(ridge)
             if free is not None:
-                own = free[first : first + step]
-                blocks.mul_(own[:, :, None]).mul_(own[:, None, :])
-            factors.append(_cholesky(blocks))
+                own = free[:, first : first + step].any(0)
+                part.mul_(own[:, :, None]).mul_(own[:, None, :])
+            factors.append(Factor.of(part))
 
-        def apply(residual: Tensor) -> Tensor:
-            return torch.cat(list(map(_solve, factors, residual[:, :, None].split(step))))[:, :, 0]
+        def solve(residual: Tensor) -> Tensor:
+            if clusters is not None:
+                residual = torch.cat([residual, clusters @ residual], 1)
+            parts = map(Factor.solve, factors, residual.permute(1, 2, 0).split(step))
+            steps = torch.cat([part.permute(2, 0, 1) for part in parts], 1).contiguous()
+            if clusters is None:
+                return steps
+            return (clusters.T @ steps[:, n_classes:]).add_(steps[:, :n_classes])
 
-        return _centred(apply, free)
+        return Inverse(solve, free, factors)
 
 
-class Full(Model):
-    """The whole Hessian, as classes x width x classes x width."""
+def _clusters(objective: Objective, point: Point) -> Tensor | None:
+    """Unit vectors over the classes, by row: the soft modes of the graph of their confusion."""
+    rows = objective.rows
+    if objective.l1 or not 2 < rows.n_classes <= CLUSTERS_UP_TO:
+        return None
 
-    caution = 4.0
+    def confusion(span: slice) -> Tensor:
+        p, weights = pooled(objective, point, span)
+        return product(p[0] if weights is None else p[0] * weights[0], p[0].T)
 
-    def __init__(self, objective: Objective, point: Point, every_row: bool = False) -> None:
-        rows = objective.rows
-        n_classes, width = rows.n_classes, rows.width
-        size = rows.count if every_row else self.sample_size(rows)
-        self.exact, self.intercept = size >= rows.count, rows.intercept
-        group = max(1, 96 // width)  # classes a product, so that narrow data still fills the kernel
-        pairs = point.theta.new_zeros(n_classes * width, n_classes * width, dtype=rows.dtype)
-        for x, p in sample(objective, point, size, n_classes * width):
-            z = (transposed(p)[:, None, :] * transposed(x)).flatten(0, 1)
-            for first in range(0, n_classes - 1, group):
-                these, later = slice(first * width, (first + group) * width), (first + 1) * width
-                pairs[these, later:] += product(z[these], z[later:].T)
-        (pairs,) = rows.total([(pairs,)])
-        # Block (k, l) is -sum p_k p_l x x'. Each row of blocks sums to zero, which gives the
-        # diagonal blocks without the cancellation in p - p^2.
-        upper = pairs.new_full((n_classes, n_classes), -1.0).triu_(1)[:, None, :, None]
-        blocks = pairs.view(n_classes, width, n_classes, width).mul_(upper)
-        self.hessian = (pairs + pairs.T).view_as(blocks)
-        self.hessian.diagonal(dim1=0, dim2=2).sub_(self.hessian.sum(2).permute(1, 2, 0))
-        self.diagonal = self.hessian.view_as(pairs).diagonal().view(n_classes, width)
-
-    @staticmethod
-    def sample_size(rows: Rows) -> int:
-        size = rows.n_classes * rows.width
-        size = max(1000 + 6 * size, int(rows.pass_flops / 2 / (size**2 + 400 * size)))
-        return rows.count if 2 * size > rows.count else size
-
-    @staticmethod
-    def entries(rows: Rows) -> int:
-        return (rows.n_classes * rows.width) ** 2
-
-    @classmethod
-    def flops(cls, rows: Rows) -> float:
-        size, used = rows.n_classes * rows.width, 1 - 1 / rows.n_classes
-        build = cls.sample_size(rows) * (used * size**2 + 200 * size)
-        return build + (used * size) ** 3 + 1000 * size**2
-
-    def times(self, ridge: Tensor, vector: Tensor) -> Tensor:
-        curved = self.hessian.view(vector.numel(), -1) @ vector.view(-1)
-        return curved.view_as(vector).addcmul_(vector, ridge)
-
-    def inverse(self, ridge: Tensor, free: Tensor | None) -> Operator:
-        n_classes, width = self.hessian.shape[:2]
-        if free is None:
-            # Solve for differences from the last class, where the penalty takes this form.
-            matrix = self.hessian[:-1, :, :-1].clone(memory_format=torch.contiguous_format)
-            centring = torch.eye(n_classes - 1, dtype=ridge.dtype, device=ridge.device)
-            matrix.diagonal(dim1=1, dim2=3).addcmul_(centring.sub_(1 / n_classes)[..., None], ridge)
-            chosen = torch.arange((n_classes - 1) * width, device=ridge.device)
-            matrix = matrix.view(len(chosen), -1)
-        else:
-            chosen = free.view(-1).nonzero()[:, 0]
-            if self.intercept:  # intercepts matter only as differences: hold the last one still
-                chosen = chosen[:-1]
-            matrix = self.hessian.view(free.numel(), -1).index_select(0, chosen)
-            matrix = matrix.index_select(1, chosen)
-            matrix.diagonal().add_(ridge[chosen % width])
-        factor = _cholesky(matrix)
-
-        def apply(residual: Tensor) -> Tensor:
-            solution = _solve(factor, residual.take(chosen)[:, None])
-            return torch.zeros_like(residual).put_(chosen, solution)
-
-        return _centred(apply, free)
+    between = rows.sum(confusion).double().fill_diagonal_(0)
+    roots = between.sum(1).clamp_(min=1e-300).rsqrt_()
+    kept, modes = torch.linalg.eigh(between * roots * roots[:, None])
+    # The last mode moves all classes together.
+    soft = (modes * roots[:, None]).T[:-1][kept[:-1] > 1 - CLUSTER_BELOW][-(rows.n_classes // 3) :]
+    soft = soft - soft.mean(1, keepdim=True)
+    return torch.nn.functional.normalize(soft).to(rows.like) if len(soft) else None

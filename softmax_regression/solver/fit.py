@@ -1,22 +1,29 @@
-"""One fit at one C: a starting point, Newton's method, and working sets for L1."""
+"""One fit at one C: a starting point, Newton's method, and a second look where there is doubt."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import contextlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .basis import RowSpace, can_rotate, nearly_collinear, rotated
+from .kernels import NeedsFloat64, as_tensor
 from .lasso import cheapest_equivalent
-from .newton import Descent, minimize
+from .newton import SEPARABLE, Descent, minimize
 from .objective import Objective
+from .precision import at_first_precision, in_float64, plain_torch
 from .rows import Rows
+from .sampling import thinned
 from .schedule import Schedule
-from .stopping import ROUGH, Stopping
+from .stopping import MAX_ITER, ROUGH, Stopping
+from .working_sets import WORKING_SETS_FROM, minimize_on_working_sets
 
-WORKING_SETS_FROM = 256  # features
-SUBSAMPLE_FROM = 2e8  # flops in a pass
+COLLINEAR = "some features are too nearly collinear, or too far from zero, to find the optimum"
+
+WIDE_PASSES = 30  # what a fit on wide data takes, and so what its row space may cost
+AGREEMENT = 20  # times tol: the values' difference is of first order, the gap only of second
+SAMPLE_STOPPING = Stopping(ROUGH, max_iter=20, hasty=True)
 
 
 @dataclass
@@ -26,13 +33,6 @@ class Solution:
     value: float  # the objective, over C and the rows' total weight
     history: list[float]  # the mean cross-entropy after each iteration
     problem: str | None  # why this is not the optimum, if it is not
-
-
-@contextmanager
-def plain_torch(rows: Rows) -> Iterator[None]:
-    """No autograd and no autocast, whatever the caller has switched on."""
-    with torch.inference_mode(), torch.autocast(rows.device.type, enabled=False):
-        yield
 
 
 def fit(
@@ -45,81 +45,103 @@ def fit(
 ) -> Solution:
     """Minimise C * sum(weights * cross_entropy) + penalty. `start` is (weights, intercepts)."""
     with plain_torch(rows):
-        if stopping.tol < 1e-7:
-            rows.use_float64()
-        objective, schedule = Objective(rows, weights, C, l1_ratio), Schedule()
-        if start is None:
-            theta = _first_guess(objective, schedule)
+        rows = at_first_precision(rows, stopping.tol)
+        objective = Objective(rows, None if weights is None else weights[None], C, l1_ratio)
+        space = None
+        if objective.l2 and not objective.l1 and start is None:
+            space = RowSpace.of(rows, WIDE_PASSES)
+        if space:
+            result = _through_row_space(objective, space, stopping)
         else:
-            theta = cheapest_equivalent(objective, rows.parameters(*start))
-        result = solve(objective, theta, schedule, stopping)
-        total = rows.count if weights is None else weights.sum()
-        history = [loss / total for loss in result.history]
-        coefficients, intercepts = rows.coefficients(result.point.theta)
-        value = result.point.value / total
-        return Solution(
-            coefficients, intercepts - intercepts.mean(), value, history, result.problem
-        )
+            result = _directly(objective, stopping, start)
+        if (result.doubtful or result.problem) and result.problem != SEPARABLE:
+            result = _look_again(result, stopping)
+        coefficients, intercepts = result.objective.rows.source.coefficients(result.theta[0])
+    total = float(objective.class_totals.sum())
+    history = [loss / total for loss in result.history]
+    intercepts -= intercepts.mean()
+    return Solution(coefficients, intercepts, result.value / total, history, result.problem)
+
+
+def solve(result: Descent, schedule: Schedule, stopping: Stopping) -> Descent:
+    """Carry `result` on to the optimum: in float64 from where float32 no longer serves."""
+    objective = result.objective
+    wide_l1 = objective.l1 and objective.rows.width >= WORKING_SETS_FROM
+    method = minimize_on_working_sets if wide_l1 else minimize
+    if objective.rows.dtype == torch.float32:
+        with contextlib.suppress(NeedsFloat64):
+            method(result, schedule, stopping)
+            return result
+        schedule.forget()
+        result.objective = objective.on(in_float64(objective.rows))
+        result.theta = result.theta.double()
+    method(result, schedule, stopping)
+    return result
+
+
+def _directly(
+    objective: Objective, stopping: Stopping, start: tuple[np.ndarray, np.ndarray] | None
+) -> Descent:
+    rows, schedule = objective.rows, Schedule()
+    if start is None:
+        theta = _first_guess(objective, schedule)
+    else:
+        theta = rows.zeros().copy_(as_tensor(rows.source.parameters(*start)))
+        theta = cheapest_equivalent(objective, theta)
+        if stopping.max_iter and (sample := thinned(objective)):
+            adopt(schedule, objective, sample, theta)
+    return solve(Descent(objective, theta), schedule, stopping)
 
 
 def _first_guess(objective: Objective, schedule: Schedule) -> Tensor:
     """With rows to spare, the optimum of a sample: it makes the early, rough steps cheap."""
-    rows, weights = objective.rows, objective.all_weights
-    size = max(rows.count // 16, 15 * rows.n_classes * rows.width)
-    if 4 * size > rows.count or rows.pass_flops < SUBSAMPLE_FROM:
+    sample = thinned(objective)
+    if sample is None:
         return objective.without_features()
-    counts = np.bincount(rows.all_labels, minlength=rows.n_classes)
-    by_class = np.clip(0.3 * size / rows.n_classes / np.maximum(counts, 1), size / rows.count, 1)
-    chances = by_class[rows.all_labels]
-    chosen = np.flatnonzero(np.random.default_rng(0).random(rows.count) < chances)
-    standing_for = (1 if weights is None else weights[chosen]) / chances[chosen]
-    if np.count_nonzero(standing_for) < size / 2:
-        return objective.without_features()
-    # The penalty keeps its weight against each row's loss, or the sample would be overfitted.
-    C = objective.C * (1 if objective.l1 else size / rows.count)
-    smaller = Objective(rows.only_rows(chosen), standing_for, C, objective.l1_ratio)
-    result = solve(smaller, _first_guess(smaller, schedule), schedule, Stopping(ROUGH, 20))
-    schedule.forget()
-    schedule.total_rent *= size / rows.count
+    if not objective.l1:  # the ridge keeps its weight against each row, or the sample is overfitted
+        sample = sample.with_C(objective.C * sample.rows.count / objective.rows.count)
+    result = solve(Descent(sample, _first_guess(sample, schedule)), schedule, SAMPLE_STOPPING)
     if result.problem:
+        schedule.forget()
         return objective.without_features()
-    if smaller.rows.dtype == rows.dtype and not objective.l1:
-        schedule.adopt(objective, smaller, result.point)
-    return result.point.theta
+    adopt(schedule, objective, result.objective, result.theta)
+    return result.theta.to(objective.rows.like)
 
 
-def solve(objective: Objective, start: Tensor, schedule: Schedule, stopping: Stopping) -> Descent:
-    """`minimize`, but with L1 on wide data it works on the features that matter."""
-    rows = objective.rows
-    if not objective.l1 or rows.width < WORKING_SETS_FROM:
-        return minimize(objective, start, schedule, stopping)
-    n_features = rows.width - rows.intercept
-    result, solved = Descent(objective.at(start)), None
-    while True:
-        point, left = result.point, stopping.max_iter - len(result.history)
-        in_use = point.theta[:, :n_features].any(0)
-        urge = point.gradient[:, :n_features].abs().amax(0).masked_fill_(in_use, torch.inf)
-        wanted = urge > objective.l1
-        if solved is not None and (result.problem or not wanted.index_fill(0, solved, False).any()):
+def adopt(schedule: Schedule, objective: Objective, sample: Objective, theta: Tensor) -> None:
+    """Take the first curvature model for all rows from a sample of them."""
+    with contextlib.suppress(NeedsFloat64):  # the fit itself will find that out
+        schedule.forget()
+        if not (objective.l1 and objective.rows.width >= WORKING_SETS_FROM):
+            schedule.adopt(objective, sample, sample.at(theta))
+
+
+def _through_row_space(objective: Objective, space: RowSpace, stopping: Stopping) -> Descent:
+    reduced = _directly(objective.on(space.rows), stopping, None)
+    result = replace(reduced, objective=objective, theta=space.expand(reduced.theta))
+    # Rounding in X X' made it a slightly different problem. The true value tells how different.
+    with contextlib.suppress(NeedsFloat64):
+        result.value = objective.at(result.theta).value
+        if abs(result.value - reduced.value) <= AGREEMENT * stopping.tol * result.value:
             return result
-        size = min(int(wanted.sum()) + 32, 2 * int(in_use.sum()) + 64)
-        if size > 0.6 * n_features:
-            last = minimize(objective, point, schedule, replace(stopping, max_iter=left))
-            return Descent(last.point, result.history + last.history, last.problem)
-        features = urge.topk(size).indices.sort().values
-        columns = torch.cat([features, features.new_full((int(rows.intercept),), n_features)])
-        # While features wait outside the set, a precise answer within it would be wasted.
-        complete = int(wanted.sum()) <= size
-        tol = stopping.tol if complete else max(stopping.tol, ROUGH)
-        part = Objective(
-            rows.only_columns(features), objective.all_weights, objective.C, objective.l1_ratio
-        )
-        inner = minimize(
-            part, point.theta[:, columns], Schedule(), replace(stopping, tol=tol, max_iter=left)
-        )
-        theta = torch.zeros_like(point.theta).index_copy_(1, columns, inner.point.theta)
-        if part.rows.dtype == torch.float64 and not part.rows.small:
-            rows.use_float64()
-            schedule.forget()
-        result = Descent(objective.at(theta), result.history + inner.history, inner.problem)
-        solved = features if complete or inner.problem else None
+    return solve(result, Schedule(), stopping)
+
+
+def _look_again(result: Descent, stopping: Stopping) -> Descent:
+    """The Hessian squares X, and so loses what nearly collinear features still tell apart."""
+    objective = result.objective
+    rows, source = objective.rows, objective.rows.source
+    if can_rotate(objective):
+        suspects = np.ones(source.features, bool)
+    elif objective.l1:
+        suspects = result.theta[0, :, : source.features].any(0).numpy(force=True)
+    else:
+        suspects = np.ones(source.features, bool) if source.filled is None else source.filled
+    if len(result.history) >= stopping.max_iter and stopping.max_iter < MAX_ITER:
+        return result
+    if not nearly_collinear(rows, np.flatnonzero(suspects)):
+        return result
+    if not can_rotate(objective):
+        return replace(result, problem=result.problem or COLLINEAR)
+    objective = rotated(objective)
+    return solve(Descent(objective, objective.without_features()), Schedule(), stopping)

@@ -13,40 +13,46 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .curvature import Full, Operator
+from .curvature import Operator, factoring_flops
 from .direction import Direction, conjugate_gradients
-from .objective import Objective, Point, dot
+from .hessian import Full
+from .kernels import dot, fetch, inner
+from .objective import Objective, Point
 from .schedule import Schedule
 
-ROUNDS = 4
+ROUNDS = (4, 30)  # for one step: the next step goes on where they leave off
+ROUNDS_BUDGET = 10  # passes that the rounds' factorisations may cost
 MOST_ROUNDS = 100  # while nothing has been gained
+NEWCOMERS = 10  # entries of each class that may enter at once, beyond a doubling
+NEGLIGIBLE = 0.02  # a round that promises this share of the gain so far is the last
 
 
 def cheapest_equivalent(objective: Objective, theta: Tensor) -> Tensor:
     """Shift each feature's weights over all classes: the same model, with the least penalty."""
-    count = len(theta)
+    count = theta.shape[1]
     if not objective.l1:
-        return theta - theta.mean(0)
+        return theta - theta.mean(1, keepdim=True)
     if objective.l2:  # the best shift is the median of the weights and of these knots
         knots = torch.arange(-count, count + 1, 2).to(theta)[:, None]
-        knots = theta.mean(0) + knots * (objective.l1 / (count * objective.l2))
-        shift = torch.cat([theta, knots]).median(0).values
+        knots = theta.mean(1, keepdim=True) + knots * (objective.l1 / (count * objective.l2))
+        shift = torch.cat([theta, knots], 1).sort(1).values[:, count : count + 1]
     else:  # of two medians take the earlier class's, so that the answer is unique
-        middle = theta.argsort(dim=0, stable=True)[(count - 1) // 2 : count // 2 + 1]
-        shift = theta.gather(0, middle.amin(0, keepdim=True))
+        middle = theta.argsort(dim=1, stable=True)[:, (count - 1) // 2 : count // 2 + 1]
+        shift = theta.gather(1, middle.amin(1, keepdim=True))
     return theta.addcmul(shift, objective.penalised, value=-1)
 
 
-def _with_entering(objective: Objective, held: Tensor, steepest: Tensor) -> tuple[Tensor, bool]:
-    """The entries that may move, and whether some that want to must wait for a later step."""
+def _with_entering(held: Tensor, steepest: Tensor) -> tuple[Tensor, int, bool]:
+    """The entries that may move, how many are new, and whether others must wait their turn."""
     urge = steepest.abs().masked_fill_(held, math.inf)
     # Moving all classes of a feature together does nothing for the loss: one stays at zero.
-    least, where = urge.min(0, keepdim=True)
-    free = urge.scatter_(0, where, least.masked_fill_(least < math.inf, 0)) > 0
-    room = 2 * int(held.count_nonzero()) + 10 * len(held)  # guessed signs hold for a doubling
-    if int(free.count_nonzero()) <= room:
-        return free, False
-    return urge >= urge.view(-1).topk(room, sorted=False).values.min(), True
+    least, where = urge.min(1, keepdim=True)
+    free = urge.scatter_(1, where, least.masked_fill_(least < math.inf, 0)) > 0
+    n_held, n_free = map(int, fetch(held.count_nonzero(), free.count_nonzero()))
+    room = 2 * n_held + NEWCOMERS * held.shape[0] * held.shape[1]  # guessed signs hold so far
+    if n_free <= room:
+        return free, n_free - n_held, False
+    return urge >= urge.reshape(-1).topk(room, sorted=False).values.min(), room - n_held, True
 
 
 @dataclass
@@ -67,9 +73,10 @@ class _Subproblem:
     def at(self, theta: Tensor) -> _Trial:
         objective, start = self.objective, self.point
         step = theta - start.theta
-        gradient = start.gradient + self.times_hessian(step.to(objective.rows.dtype))
-        change = dot(gradient + start.gradient, step) / 2 + objective.l1_change(start.theta, theta)
-        return _Trial(theta, gradient, -change)
+        gradient = start.model_gradient + self.times_hessian(step)
+        smooth = inner(gradient + start.model_gradient, step)
+        change = objective.l1_change(start.theta, theta).add_(smooth, alpha=0.5)
+        return _Trial(theta, gradient, -change.item())
 
     def descend(self, now: _Trial, rounds: int, target: float) -> tuple[_Trial, float]:
         """The best point found, and an estimate of what it leaves unexplored."""
@@ -81,16 +88,16 @@ class _Subproblem:
             steepest, fresh = objective.steepest(now.theta, now.gradient), free is None
             if free is None:
                 held = (now.theta != 0).logical_or_(objective.unpenalised)
-                free, waiting = _with_entering(objective, held, steepest)
-                if not free.any() or (round_ and torch.equal(free, held)):
+                free, entering, waiting = _with_entering(held, steepest)
+                if not entering and (round_ or not free.any()):
                     ceiling = min(ceiling, now.gain + unexplored) if round_ else 0.0
                     break
             downhill = steepest.neg_().mul_(free)
             signs = torch.where(now.theta == 0, downhill, now.theta).mul_(objective.penalised)
-            direction = self.solve(downhill.to(objective.rows.dtype), free)
-            step, unexplored = direction.step.double(), direction.unexplored
-            most = dot(downhill, step) / 2  # no step on these entries can gain more
-            enough = fresh and most < max(0.02 * now.gain, 0.01 * target)
+            direction = self.solve(downhill, free)
+            step, unexplored = direction.step, direction.unexplored
+            most = -direction.slope / 2  # no step on these entries can gain more
+            enough = fresh and most < NEGLIGIBLE * max(now.gain, target / 2)
             if fresh:
                 ceiling = now.gain + most + unexplored
             end = now.theta + step
@@ -123,30 +130,35 @@ class _Subproblem:
 def proximal_direction(
     objective: Objective, point: Point, schedule: Schedule, target: float
 ) -> Direction:
-    start = best = _Trial(point.theta, point.gradient, 0.0)
-    on_data = _Subproblem(
-        objective,
-        point,
-        partial(objective.hessian_product, point),
-        lambda residual, free: conjugate_gradients(
-            objective, point, schedule, residual, free, target
-        ),
-        costs_passes=True,
-    )
-    model, unexplored = schedule.model, 0.0
+    start = best = _Trial(point.theta, point.model_gradient, 0.0)
+    model, unexplored = schedule.current(), 0.0
     if isinstance(model, Full):
-        on_model = _Subproblem(
+
+        def solve(downhill: Tensor, free: Tensor) -> Direction:
+            step = schedule.inverse(objective, free)(downhill)
+            return Direction(step, -dot(downhill, step), 0.0)
+
+        fits = objective.rows.fits
+        each = fits * factoring_flops(int(point.theta.count_nonzero()) // fits + 1)
+        rounds = min(max(ROUNDS_BUDGET * objective.rows.pass_flops // each, ROUNDS[0]), ROUNDS[1])
+        times = partial(model.times, objective.hessian_ridge)
+        best, unexplored = _Subproblem(objective, point, times, solve).descend(
+            start, int(rounds), target
+        )
+        if not schedule.is_exact:
+            unexplored += 2 * model.caution * schedule.stretch * best.gain
+    if not schedule.stands_in:
+        on_data = _Subproblem(
             objective,
             point,
-            partial(model.times, objective.hessian_ridge),
-            lambda residual, free: Direction(schedule.inverse(objective, free)(residual), 0.0),
+            partial(objective.hessian_product, point),
+            partial(conjugate_gradients, objective, point, schedule, target=target),
+            costs_passes=True,
         )
-        # A round factors the entries in use. Allow as many as cost about ten passes.
-        factoring = (int(point.theta.count_nonzero()) + 1) ** 3
-        rounds = min(max(10 * objective.rows.pass_flops // factoring, ROUNDS), 30)
-        best, unexplored = on_model.descend(start, int(rounds), target)
-    if not schedule.is_exact_at(point):
         if best is not start:
             best = max(start, on_data.at(best.theta), key=lambda trial: trial.gain)
-        best, unexplored = on_data.descend(best, ROUNDS, target)
-    return Direction(cheapest_equivalent(objective, best.theta) - point.theta, unexplored)
+        best, unexplored = on_data.descend(best, ROUNDS[0], target)
+    end = cheapest_equivalent(objective, best.theta)
+    step = end - point.theta
+    slope = objective.l1_change(point.theta, end).add_(inner(point.gradient, step))
+    return Direction(step, slope.item(), unexplored + (0 if point.pull is None else best.gain))

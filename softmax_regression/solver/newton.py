@@ -6,68 +6,81 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from .curvature import NeedsFloat64
-from .direction import newton_direction
+from .direction import Direction, newton_direction
+from .kernels import NeedsFloat64, dot
 from .lasso import proximal_direction
-from .objective import Objective, Point, dot
+from .objective import Objective, Point
+from .precision import NOISE
 from .schedule import Schedule
 from .stopping import FINEST, Goal, Stopping
 
-NOISE = {torch.float32: 1e-5, torch.float64: 1e-12}  # a bound on the value's relative rounding
 SEPARABLE = "the classes are separable, so without a penalty no optimum exists"
+ROUNDING = "rounding errors hide any further progress"
+LIMIT = "it reached its limit on iterations"
+
+TRIALS = 40  # for one line search: each cuts the length by 0.6 or more
+ARMIJO = 1e-4  # the share of the promised decrease that a trial must achieve
+STEEP = 0.3  # with this share of the slope left, the length is doubled; an exponential leaves 0.37
+REVERSED = -0.8  # with less of the slope left, a trial is as high as the start
+LONGEST = 64
+ROUNDING_LENGTH = 16  # after so long a step, float32's curvature was little but rounding
+
+# A row that saturates loses its curvature, and the next step then throws it far to the wrong
+# side. Letting the Hessian's probabilities lag behind prevents that, and so does damping. Near the
+# end neither may be used, since the stopping rule needs the true Hessian.
+FAR = 0.1  # steps that gain this share of the objective are treated so,
+FAR_AFTER_OVERSHOOT = 2e-4  # and, once a step has overshot, these too
+LAG_UP_TO = 32  # classes; with more, lagging costs too much to be used before a step overshoots
+DAMPING = 0.5  # of the last step's decrease: the price of the extra ridge at the current weights
+NEAR = 0.1  # after a step that gains under this share, the old Hessian may still serve
+CHEAP_PASS = 1e9  # flops; below it a last step is taken for its extra digits, needed or not
+NEEDLESS = (1e-4, 0.5)  # shares of the tolerance: a step so small is left out, if cheap and if not
 
 
 @dataclass
 class Descent:
-    point: Point
+    """A fit's progress. It outlives a change of precision."""
+
+    objective: Objective
+    theta: Tensor
+    value: float = math.nan
     history: list[float] = field(default_factory=list)  # the summed loss after each iteration
     problem: str | None = None  # why this is not the optimum, if it is not
-
-
-@dataclass
-class Search:
-    point: Point | None = None  # None if nothing lower was found
-    length: float = 0.0
+    doubtful: bool = False  # nearly collinear features may hide a further gain
 
 
 def _line_search(
-    objective: Objective, start: Point, step: Tensor, lag_above: float
-) -> tuple[float, Search]:
-    """Returns the slope at the start, and a lower point along the step."""
-    l1_slope = objective.l1_change(start.theta, start.theta + step)
-    slope = dot(start.gradient, step) + l1_slope
-    noise = NOISE[objective.rows.dtype] * start.value
-    found, trial, length = Search(), start, 1.0
-    lag = 0.15 if -slope > lag_above * start.value else 0.0
-    for _ in range(40 if slope < 0 else 0):
-        trial = objective.at(start.theta.add(step, alpha=length), trial, lag)
-        left = (dot(trial.gradient, step) + l1_slope) / slope
+    objective: Objective, start: Point, direction: Direction, lag: bool
+) -> tuple[Point | None, float]:
+    """A lower point along the step, if there is one, and the step's length."""
+    step, slope = direction.step, direction.slope
+    l1_slope = slope - dot(start.gradient, step) if objective.l1 else 0.0
+    noise = NOISE[step.dtype] * start.value
+    found, found_length, trial, length = None, 0.0, start, 1.0
+    for _ in range(TRIALS if slope < 0 else 0):
+        trial = objective.after(trial, start.theta.add(step, alpha=length), step, lag)
+        change, left = trial.value - start.value, (trial.slope + l1_slope) / slope
         # Where values differ by rounding alone, the slopes still tell which point is lower.
-        change = trial.value - start.value
-        lower = change <= 1e-4 * length * slope - noise or (change <= noise and left > -0.8)
-        if found.point and not (lower and trial.value < found.point.value + noise * (left > 0)):
+        lower = change <= ARMIJO * length * slope - noise or (change <= noise and left > REVERSED)
+        if found and not (lower and trial.value < found.value + noise * (left > 0)):
             break
         if lower:
-            found.point, found.length = trial, length
-            if left < 0.3 or length < 1 or length >= 64 or objective.l1:
+            found, found_length = trial, length
+            if left < STEEP or not 1 <= length < LONGEST or objective.l1 or lag:
                 break
-            length, lag = 2 * length, lag and 0.5
+            length *= 2
         else:
             # Try where the tangents at both ends meet: far out the loss is piecewise linear.
             meet = (change / slope - length * left) / (1 - left or 1.0)
-            length = (
-                min(max(meet, length / 20), 0.6 * length) if math.isfinite(meet) else length / 100
-            )
-            lag = 0.4
-    return slope, found
+            meet = max(meet, length / 20) if math.isfinite(meet) else length / 100
+            length, lag = min(meet, 0.6 * length), True
+    return found, found_length
 
 
-def _damping(objective: Objective, point: Point, decrease: float, overshot: bool) -> float:
-    """A ridge whose price at the current weights is a part of the last step's decrease."""
-    if decrease < (1e-4 if overshot else 0.1) * point.value:
+def _damping(objective: Objective, point: Point, decrease: float, far: float) -> float:
+    if decrease < far * point.value or not point.size:
         return 0.0
-    size = dot(point.theta * objective.penalised, point.theta)
-    damping = 0.5 * decrease / size if size else 0.0
+    damping = DAMPING * decrease / point.size
     return damping if damping > objective.l2 else 0.0
 
 
@@ -79,70 +92,60 @@ def _separable_below(objective: Objective) -> float:
     return 1e-2 * (1.0 if weights is None else weights[weights > 0].min())
 
 
-def _in_float64(objective: Objective, point: Point, schedule: Schedule) -> Point:
-    objective.rows.use_float64()
-    schedule.forget()
-    return objective.at(point.theta)
-
-
-def _step(
-    objective: Objective, point: Point, schedule: Schedule, target: float, overshot: bool
-) -> tuple[Search, float]:
-    """One Newton step, and the most that there was to gain before it, as far as is known."""
-    schedule.update(objective, point)
-    find_direction = proximal_direction if objective.l1 else newton_direction
-    direction = find_direction(objective, point, schedule, target)
-    # A row that saturates loses its curvature, and the next step then throws it far to the
-    # wrong side. Letting the Hessian's probabilities lag behind prevents that. Near the end
-    # they must not, since the stopping rule needs the true Hessian.
-    lag_above = 2e-4 if overshot else math.inf if schedule.is_exact_at(point) else 0.1
-    slope, found = _line_search(objective, point, direction.step, lag_above)
-    gap = abs(slope) / 2 + direction.unexplored
-    if found.point is None and objective.rows.dtype == torch.float32 and not gap <= 1e-3 * target:
-        raise NeedsFloat64
-    if point.lagging or objective.damping or (found.length > 2 and gap > FINEST * point.value):
-        return found, math.inf  # the Newton decrement came from a Hessian that was not the true one
-    if found.point and found.length == 1 and target < gap < 3e-3 * point.value:
-        # So short a step leaves the model valid, and it may show that the step was the last.
-        left = schedule.gap_at(objective, found.point)
-        if left < target / 30 and not found.point.lagging:
-            return found, left
-    return found, gap
-
-
 def minimize(
-    objective: Objective, start: Tensor | Point, schedule: Schedule, stopping: Stopping
-) -> Descent:
-    result = Descent(start if isinstance(start, Point) else objective.at(start))
-    separable_below = _separable_below(objective)
-    goal, decrease, overshot = Goal(objective, stopping.tol), 0.0, False
+    result: Descent, schedule: Schedule, stopping: Stopping, start: Point | None = None
+) -> None:
+    """Carry `result` on to the optimum. `start` is its theta, if that is evaluated already."""
+    objective, result.problem = result.objective, None
+    rows, point = objective.rows, start or objective.at(result.theta)
+    find_direction = proximal_direction if objective.l1 else newton_direction
+    goal, separable_below = Goal(objective, stopping.tol), _separable_below(objective)
+    spare = NEEDLESS[rows.pass_flops >= CHEAP_PASS]
+    result.value, decrease, overshot = point.value, 0.0, False
+    first, float32 = len(result.history), rows.dtype == torch.float32
     while len(result.history) < stopping.max_iter:
-        point = result.point
-        target = goal.tol * point.value
-        objective.damp(_damping(objective, point, decrease, overshot))
-        try:
-            found, gap = _step(objective, point, schedule, target, overshot)
-        except NeedsFloat64:
-            result.point = _in_float64(objective, point, schedule)
-            continue
-        result.point = found.point or point
-        result.history.append(result.point.loss)
+        target, far = goal.tol * point.value, FAR_AFTER_OVERSHOOT if overshot else FAR
+        objective.damp(_damping(objective, point, decrease, far))
+        schedule.update(objective, point)
+        direction = find_direction(objective, point, schedule, target)
+        gap, true_hessian = direction.gap, point.pull is None and not objective.damping
+        if stopping.hasty and gap <= target and not objective.damping:
+            result.theta, schedule.decrement = point.theta + direction.step, 0.0
+            return
+        # If the step would hardly matter, the goal is asked as if it had been taken.
+        needless = true_hessian and gap <= spare * target and len(result.history) > first
+        if needless and goal.is_met(point, point, direction.step, gap, schedule):
+            break
+
+        lag_above = far if point.pull is None else FAR_AFTER_OVERSHOOT
+        can_lag = overshot or (not schedule.is_exact and rows.n_classes <= LAG_UP_TO)
+        lag = can_lag and abs(direction.slope) > lag_above * point.value
+        found, length = _line_search(objective, point, direction, lag)
+        if found is None and float32 and true_hessian and not gap <= 1e-3 * target:
+            raise NeedsFloat64
+        if not true_hessian or (length > 2 and gap > FINEST * point.value):
+            gap = math.inf  # the Newton decrement came from a Hessian that was not the true one
+        near = length == 1 and -direction.slope < NEAR * point.value
+        schedule.decrement = -direction.slope if near else 0.0
+
+        before, point = point, found or point
+        result.theta, result.value = point.theta, point.value
+        result.history.append(point.loss)
         if stopping.report:
-            stopping.report(result.point)
-        decrease, overshot = point.value - result.point.value, overshot or found.length < 1
-        if result.point.value < separable_below:
+            stopping.report(point)
+        decrease, overshot = before.value - point.value, overshot or length < 1
+        if point.value < separable_below:
             result.problem = SEPARABLE
-            return result
-        if goal.is_met(point, result.point, gap, schedule):
-            return result
-        if found.point is None and not gap <= target:
-            if not (point.lagging or objective.damping):
-                result.problem = "rounding errors hide any further progress"
-                return result
-            result.point = objective.at(point.theta)
-        # After a very long step, the curvature was little but rounding.
-        imprecise = goal.needs_float64 or found.length >= 16
-        if imprecise and objective.rows.dtype == torch.float32:
-            result.point = _in_float64(objective, result.point, schedule)
-    result.problem = "it reached its limit on iterations"
-    return result
+            return
+        if schedule.model and goal.is_met(before, point, direction.step, gap, schedule):
+            break
+        if found is None and not gap <= target:
+            if true_hessian and (schedule.is_exact or not schedule.stands_in):
+                result.problem = ROUNDING
+                return
+            point = objective.at(point.theta)
+        if float32 and length >= ROUNDING_LENGTH:
+            raise NeedsFloat64
+    else:
+        result.problem = LIMIT
+    result.doubtful = goal.doubtful

@@ -9,19 +9,29 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from .basis import RowSpace
 from .curvature import Diagonal
-from .fit import Solution, fit, plain_torch, solve
+from .fit import WIDE_PASSES, Solution, fit
 from .folds import Fold
-from .lasso import cheapest_equivalent
-from .newton import Descent
-from .objective import Objective, penalty_strengths
+from .objective import NOT_FINITE, Objective, Point, penalty_strengths
+from .precision import at_first_precision, in_float64, plain_torch
 from .rows import Rows
-from .schedule import Schedule
+from .sampling import thinned
 from .stopping import Stopping
+from .track import FoldTrack
 
-ONE_SPLIT_FROM = 50_000  # rows; a fifth of that will do where a pass is
-COSTLY_PASS = 2e9  # flops
 FOLD_TOL = 5e-4  # a fold's fit only has to rank the values of C
+ENOUGH_HELD = 10_000  # rows that rank the values of C so well that more folds add nothing
+ENOUGH_HELD_IF_COSTLY = 1500  # they choose a C whose loss is within noise of the best one's
+COSTLY_PASS = 1e9  # flops
+SIDE_BY_SIDE_ENTRIES = 2**20  # in theta; more would leave the processor's cache
+SEARCH_FITS = 8  # the work of a search, in single fits
+
+WEAKEST = 1e4  # the last C, on the scale of a typical feature
+UNEVEN = 1e4  # a feature with this many times the typical curvature may hold far outliers
+CLEAR_RISE = 0.02  # of the best loss, and at least its standard error
+FLAT = 1e-4  # a relative change in the loss that no test set would show
+ALL_IN_PLAY = 100  # times a typical feature's C: a flat loss is no longer a pause between scales
 
 
 @dataclass
@@ -31,6 +41,7 @@ class SearchPath:
     errors: list[float] = field(default_factory=list)  # its standard error
     fold_losses: list[list[float]] = field(default_factory=list)
     sizes: list[np.ndarray] = field(default_factory=list)  # L1: each feature's largest |weight|
+    folds: list[int] = field(default_factory=list)  # of the folds given, those that were used
 
     @property
     def best(self) -> int:
@@ -41,55 +52,41 @@ class SearchPath:
         return self.Cs[self.best]
 
 
-class Track:
-    """Fits on one set of row weights at one C after another, each started from the last two."""
-
-    def __init__(
-        self, rows: Rows, weights: np.ndarray | None, l1_ratio: float, schedule: Schedule
-    ) -> None:
-        self.rows, self.weights, self.l1_ratio, self.schedule = rows, weights, l1_ratio, schedule
-        self.visited: list[tuple[float, Tensor]] = []
-
-    def move_to(self, C: float, stopping: Stopping) -> Descent:
-        objective = Objective(self.rows, self.weights, C, self.l1_ratio)
-        result = solve(objective, self._predict(objective), self.schedule, stopping)
-        self.visited = [*self.visited[-1:], (C, result.point.theta)]
-        return result
-
-    def _predict(self, objective: Objective) -> Tensor:
-        if len(self.visited) < 2:
-            return self.visited[0][1] if self.visited else objective.without_features()
-        (before_C, before), (last_C, last) = self.visited
-        reach = min(1.0, math.log(objective.C / last_C) / math.log(last_C / before_C))
-        theta = last.lerp(before, -reach)
-        if not objective.l1:
-            return theta
-        theta.masked_fill_((theta * last <= 0) & ~objective.unpenalised, 0)
-        return cheapest_equivalent(objective, theta)
+Coefficients = tuple[np.ndarray, np.ndarray]  # weights and intercepts
 
 
-def _survey(rows: Rows, weights: np.ndarray | None, l1_ratio: float) -> tuple[np.ndarray, float]:
-    """A grid of C that suits the data, and the C from which a typical feature is in play."""
-    objective = Objective(rows, weights, math.inf)
-    point = objective.at(objective.without_features())
-    n_features = rows.width - rows.intercept
-    curvatures = Diagonal(objective, point).squares[:, :n_features].double().mean(0).cpu().numpy()
+@dataclass(frozen=True)
+class Survey:
+    grid: np.ndarray  # values of C that suit the data
+    in_play: float  # the C from which the data outweigh the penalty on a typical feature
+    uneven: bool = False
+
+
+def _survey(rows: Rows, weights: np.ndarray | None, l1_ratio: float) -> Survey:
+    objective = Objective(rows, None if weights is None else weights[None], math.inf)
+    theta, n_features = objective.without_features(), rows.source.features
+    if not l1_ratio:  # the features' scales show in a sample
+        objective = thinned(objective) or objective
+    variances = Diagonal(objective, Point(theta)).variances[:, :n_features]
+    curvatures = variances.mean(0).double().numpy(force=True)
     if rows.dtype == torch.float32 and not np.isfinite(curvatures).all():
-        rows.use_float64()
-        return _survey(rows, weights, l1_ratio)
+        return _survey(in_float64(rows), weights, l1_ratio)
+    if not np.isfinite(curvatures).all():
+        raise FloatingPointError(NOT_FINITE)
     curvatures = curvatures[curvatures > 0]
     if not len(curvatures):
-        return np.ones(1), 1.0
+        return Survey(np.ones(1), 1.0)
     typical = float(np.median(curvatures))
     l1, l2 = penalty_strengths(1.0, l1_ratio, rows.n_classes)
     first = l2 / curvatures.sum()  # ridge: the whole model has about one degree of freedom
     if l1:  # lasso: the first feature is about to enter
-        first = max(first, l1 / (float(point.gradient[:, :n_features].abs().max()) or 1.0))
-    per_row = typical / (rows.count if weights is None else weights.sum())
-    last = max(1e4 / per_row ** (0.5 if l1_ratio == 1 else 1), 1e3 * first)
-    step = 0.25 if l1 else 0.5
+        steepest = objective.at(theta).gradient[..., :n_features].abs().max().item()
+        first = max(first, l1 / (steepest or 1.0))
+    per_row = typical / objective.class_totals.sum()
+    last = max(WEAKEST / per_row ** (0.5 if l1_ratio == 1 else 1), 1e3 * first)
+    step = 0.25 if l1 else 0.5  # decades
     grid = 10 ** (step * np.arange(math.log10(first) // step, math.log10(last) / step))
-    return grid, l2 / typical + l1 / typical**0.5
+    return Survey(grid, l2 / typical + l1 / typical**0.5, curvatures.max() > UNEVEN * typical)
 
 
 def _can_skip(path: SearchPath, C: float, in_play: float) -> bool:
@@ -100,33 +97,132 @@ def _can_skip(path: SearchPath, C: float, in_play: float) -> bool:
     return not len(falls) or bool(falls[-1] >= max(falls.max() / 3, 0))
 
 
+def _sample_is_spent(path: SearchPath, loss: float, sample: Rows) -> bool:
+    """Whether the loss is levelling, at a pace that the sample's own noise could explain."""
+    if len(path.losses) < 2:
+        return False
+    fall, noise = path.losses[-1] - loss, (sample.n_classes - 1) * sample.width / sample.count
+    return fall < max(0, min(noise, path.losses[-2] - path.losses[-1]))
+
+
 def _finished(path: SearchPath, in_play: float) -> bool:
     """Whether the loss has clearly turned, or has stopped moving."""
-    losses, best = path.losses, path.best
-    if len(losses) < 3 or path.Cs[-1] < in_play:
+    losses, best, C = path.losses, path.best, path.Cs[-1]
+    if len(losses) < 3 or in_play > C:
         return False
-    decades_past = math.log10(path.Cs[-1] / path.C)
-    rising = losses[-1] > losses[-2] > losses[best]
-    clearly = losses[-1] - losses[best] > max(path.errors[best], 0.02 * losses[best])
-    if decades_past > 0.7 and losses[-1] > losses[-2] and clearly:
-        return True
-    flat = path.Cs[-1] > 100 * in_play and np.ptp(losses[-3:]) < 5e-5 * losses[0]
-    return bool(flat or (rising and decades_past > 1.4))
+    decades_past, rise = math.log10(C / path.C), losses[-1] - losses[best]
+    if decades_past > 0.4 and losses[-1] > losses[-2]:
+        if rise > max(path.errors[best], CLEAR_RISE * losses[best]) and decades_past > 0.7:
+            return True
+        if losses[-2] > losses[best] and decades_past > 1.4:
+            return True
+    last, before = abs(losses[-1] - losses[-2]), abs(losses[-2] - losses[-3])
+    return (
+        ALL_IN_PLAY * in_play < C
+        and last < min(FLAT * losses[best], before)
+        and before < 10 * FLAT * losses[best]
+    )
 
 
-def _usable(rows: Rows, folds: Iterable[Fold], every_fold: bool) -> list[Fold]:
-    """The folds that can rank C. Of large data, the first will do."""
-    large = rows.count >= ONE_SPLIT_FROM / (5 if rows.pass_flops > COSTLY_PASS else 1)
-    usable = []
-    for train, held in folds:
+def _usable(rows: Rows, folds: Iterable[Fold], every_fold: bool) -> dict[int, Fold]:
+    """The folds that can rank C. Of large data, the first few will do."""
+    enough = ENOUGH_HELD_IF_COSTLY if rows.pass_flops > COSTLY_PASS else ENOUGH_HELD
+    usable, n_held = {}, 0
+    for number, (train, held) in enumerate(folds):
         # A class that the fold never saw has an infinite loss at every C, and so no say.
         seen = np.bincount(rows.all_labels, train, rows.n_classes) > 0
-        held = held * seen[rows.all_labels]
+        held = held if seen.all() else held * seen[rows.all_labels]
         if seen.sum() > 1 and held.any():
-            usable.append(Fold(train, held))
-            if large and not every_fold:
+            usable[number] = Fold(train, held)
+            n_held += int(np.count_nonzero(held))
+            if n_held >= enough and not every_fold:
                 break
     return usable
+
+
+def trace(
+    rows: Rows,
+    weights: np.ndarray | None,
+    l1_ratio: float,
+    folds: Iterable[Fold],
+    stopping: Stopping,
+    Cs: ArrayLike | None = None,
+    *,
+    announce: Callable[[float], None] | None = None,
+    every_fold: bool = False,
+    every_C: bool = False,
+    keep: Callable[[Coefficients, int], None] | None = None,
+) -> tuple[SearchPath, Coefficients | None]:
+    """The validation log loss along a path of C, and a start for a fit at the best C.
+
+    The folds are fitted to `stopping.tol`. For each C, `keep` is given their weights and
+    intercepts, by fold, and the iterations that they took.
+    """
+    with plain_torch(rows):
+        original = rows = at_first_precision(rows, stopping.tol)
+        survey = _survey(rows, weights, l1_ratio)
+        grid = survey.grid if Cs is None else np.unique(Cs).astype(float)
+        space = None if l1_ratio else RowSpace.of(rows, SEARCH_FITS * WIDE_PASSES)
+        if space:
+            rows = space.rows
+        else:
+            rows.release()
+        usable = _usable(rows, folds, every_fold)
+        folds = list(usable.values())
+        if not folds:  # too few rows to validate anything: take the C nearest the usual 1
+            C = float(grid[np.abs(np.log(grid)).argmin()])
+            return SearchPath([C], [math.nan], [math.nan], [[]]), None
+        size = max(1, SIDE_BY_SIDE_ENTRIES // (rows.n_classes * rows.width))
+        tracks = [
+            FoldTrack(at_first_precision(rows, stopping.tol, len(part)), part, l1_ratio, Cs is None)
+            for part in (folds[first : first + size] for first in range(0, len(folds), size))
+        ]
+        totals = np.array([held.sum() for _, held in folds])
+        n_held = sum(np.count_nonzero(held) for _, held in folds)
+        stopping = replace(stopping, hasty=stopping.tol >= FOLD_TOL and not survey.uneven)
+
+        def advance(C: float) -> tuple[Tensor, np.ndarray, int]:
+            results = [track.move_to(C, stopping) for track in tracks]
+            thetas = [result.theta for result in results]
+            moments = np.concatenate(list(map(FoldTrack.loss_moments, tracks, thetas)))
+            iterations = max(len(result.history) + stopping.hasty for result in results)
+            return thetas[0] if len(thetas) == 1 else torch.cat(thetas), moments, iterations
+
+        def coefficients(theta: Tensor) -> Coefficients:
+            return original.source.coefficients(space.expand(theta) if space else theta)
+
+        path, best = SearchPath(folds=list(usable)), None
+        for C in grid.tolist():
+            if Cs is None and not l1_ratio and _can_skip(path, C, survey.in_play):
+                continue
+            if announce:
+                announce(C)
+            theta, moments, iterations = advance(C)
+            sampled = [track for track in tracks if track.sample]
+            loss = moments[:, 0].sum() / totals.sum()
+            if any(_sample_is_spent(path, loss, t.sample.rows) for t in sampled if t.sample):
+                for track in sampled:
+                    track.leave_sample()
+                theta, moments, iterations = advance(C)
+            mean, mean_square = (moments.sum(0) / totals.sum()).tolist()
+            path.Cs.append(C)
+            path.losses.append(mean)
+            path.errors.append(math.sqrt(max(mean_square - mean**2, 0) / n_held))
+            path.fold_losses.append((moments[:, 0] / totals).tolist())
+            if l1_ratio:
+                sizes = theta[0, :, : rows.source.features].abs().amax(0)
+                path.sizes.append(sizes.double().numpy(force=True))
+            if keep:
+                keep(coefficients(theta), iterations)
+            if path.C == C:
+                best = theta
+            if not every_C and _finished(path, survey.in_play):
+                break
+        # A fold that lacked a class is a poor start, and a row space is quicker without one.
+        if best is None or space or not all(t.objective.class_totals.all() for t in tracks):
+            return path, None
+        # To first order the folds' mean is the fit to all rows; but it would have fewer zeros.
+        return path, coefficients(best[0] if l1_ratio else best.mean(0))
 
 
 def search(
@@ -140,48 +236,8 @@ def search(
     every_fold: bool = False,
 ) -> tuple[SearchPath, Solution]:
     """Find the C with the lowest validation log loss, and refit on all rows with it."""
-    path, start = SearchPath(), None
-    with plain_torch(rows):
-        grid, in_play = _survey(rows, weights, l1_ratio)
-        grid = grid if Cs is None else np.unique(Cs)
-        folds = _usable(rows, folds, every_fold)
-        if not folds:  # too few rows to validate anything: take the C nearest the usual 1
-            path = SearchPath(
-                [float(grid[np.abs(np.log(grid)).argmin()])], [math.nan], [math.nan], [[]]
-            )
-        schedule = Schedule()  # the folds' Hessians are alike, so one model serves them all
-        tracks = [Track(rows, train, l1_ratio, schedule) for train, _ in folds]
-        judges = [
-            Objective(rows.only_rows(np.flatnonzero(held)), held[held > 0], math.inf)
-            for _, held in folds
-        ]
-        totals = np.array([held.sum() for _, held in folds])
-        n_held = sum(np.count_nonzero(held) for _, held in folds)
-        loose = replace(stopping, tol=max(stopping.tol, FOLD_TOL))
-        for C in grid.tolist() if folds else []:
-            if Cs is None and not l1_ratio and _can_skip(path, C, in_play):
-                continue
-            if announce:
-                announce(C)
-            thetas = [track.move_to(C, loose).point.theta for track in tracks]
-            if rows.dtype == torch.float64:
-                for judge in judges:
-                    judge.rows.use_float64()
-            moments = np.array(
-                [judge.loss_moments(theta) for judge, theta in zip(judges, thetas, strict=True)]
-            )
-            mean, mean_square = moments.sum(0) / totals.sum()
-            path.Cs.append(C)
-            path.losses.append(mean)
-            path.errors.append(math.sqrt(max(mean_square - mean**2, 0) / n_held))
-            path.fold_losses.append((moments[:, 0] / totals).tolist())
-            if l1_ratio:
-                path.sizes.append(np.abs(rows.coefficients(thetas[0])[0]).max(0))
-            if path.C == C:
-                start = rows.coefficients(thetas[0])
-            if _finished(path, in_play):
-                break
-        schedule.forget()
-    if folds and not np.bincount(rows.all_labels, folds[0][0], rows.n_classes).all():
-        start = None  # that fold lacked a class, which makes its answer a poor start
+    loose = replace(stopping, tol=max(stopping.tol, FOLD_TOL))
+    path, start = trace(
+        rows, weights, l1_ratio, folds, loose, Cs, announce=announce, every_fold=every_fold
+    )
     return path, fit(rows, weights, path.C, l1_ratio, stopping, start)

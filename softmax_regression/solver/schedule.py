@@ -1,4 +1,4 @@
-"""Which curvature model to hold, and when to rebuild it.
+"""Which curvature model to hold, when to rebuild it, and how far to trust it.
 
 The rule is rent or buy: once the passes made with a model have cost as much as a better or
 fresher one would, build that one. Costs are counted in flops and never timed, so runs repeat
@@ -6,26 +6,32 @@ exactly and all processes agree.
 """
 
 import math
-from dataclasses import dataclass
 
 from torch import Tensor
 
-from .curvature import MAX_ENTRIES, Diagonal, Full, Kronecker, Model, Operator, PerClass
-from .objective import Objective, Point, dot
+from .curvature import MAX_ENTRIES, Diagonal, Inverse, Model, PerClass, Shared
+from .hessian import Exact, Full
+from .kernels import dot
+from .objective import Objective, Point
+from .rows import Rows
 
+MODELS: tuple[type[Model], ...] = (Diagonal, Shared, PerClass, Full, Exact)  # worst to best
 FIRST_BUDGET = 8  # passes that a model may cost before any rent is paid
-MODELS: tuple[type[Model], ...] = (Diagonal, Kronecker, PerClass, Full)
-
-
-@dataclass
-class _Inverse:
-    ridge: float
-    free: Tensor | None
-    apply: Operator
+EXACT_BUDGET = 6  # passes that an exact Hessian may cost, since each step needs a new one
+EXACT_FLOPS = 4e8  # it saves mostly torch calls, which count for little beyond this much work
+SAMPLE_BUDGET = 3  # passes that the Hessian of the starting sample may cost
+ALWAYS_FRESH = 0.5  # passes; a model this cheap is rebuilt for every step
+OUTDATED = 3  # curvature falls with the loss: after a fall by this factor a model hides gains
+RIDGE_DRIFT = 3  # a factorisation serves while the ridge stays within this factor
+LIMIT = (30, 1000)  # passes that one solve may take, however little or much rent has been paid
+# A whole Hessian stands in for the true one while each step cuts the decrement by so much.
+TRUSTED_CUT, EXACT_TRUSTED_CUT = 0.1, 0.003
 
 
 def _same(first: Tensor | None, second: Tensor | None) -> bool:
-    return first is second if first is None or second is None else first.equal(second)
+    if first is second:
+        return True
+    return first is not None and second is not None and first.equal(second)
 
 
 class Schedule:
@@ -33,80 +39,112 @@ class Schedule:
 
     def __init__(self) -> None:
         self.model: Model | None = None
-        self.built_at: Tensor | None = None
-        self.built_loss = 0.0
+        self.sample: Objective | None = None  # the rows behind the model, if it was adopted
+        self.stands_in = False  # whether this step takes the model for the Hessian itself
+        self.is_exact = False  # and whether it is
+        self.is_close = False  # whether the last solve found it close to the Hessian
+        self.decrement = 0.0  # the model's, before the last step; infinite if it has made none
+        self.stretch = 1.0  # by how much the last solve found the model to overstate curvature
         self.rent = 0.0  # passes since the last build that a perfect model would have saved
         self.total_rent = 0.0
-        self.stretch = 1.0  # by how much the last solve found the model to overstate curvature
-        self.limit = 0  # passes for one solve, so that a poor model gets replaced in time
-        self._inverse: _Inverse | None = None
+        self._built_loss = 0.0
+        self._inverse: tuple[float, Inverse] | None = None  # and its ridge
+        self._prices: tuple[Rows, dict[type[Model], float]] | None = None
 
     def forget(self) -> None:
-        self.model = self._inverse = None
+        self.model = self.sample = self._inverse = self._prices = None
 
     def charge(self, passes: float) -> None:
         self.rent += passes
         self.total_rent += passes
 
-    def adopt(self, objective: Objective, sample: Objective, point: Point) -> None:
-        """Start from the Hessian of a weighted sample of the rows, if that is cheap."""
-        size, rows = Full.entries(objective.rows), objective.rows
-        if self._choose(objective)[0] is Full and sample.rows.count * size < 4 * rows.pass_flops:
-            self.model = Full(sample, point, every_row=True)
-            self.built_at, self.built_loss, self.rent = None, point.loss, 0.0
-
-    def _choose(self, objective: Objective) -> tuple[type[Model], float]:
-        """The best model that the rent so far pays for, and its price."""
-        rows = objective.rows
-        prices = {  # in passes
-            kind: kind.flops(rows) / rows.pass_flops + 2
-            for kind in MODELS
-            if kind.entries(rows) <= MAX_ENTRIES and (kind.restricts or not objective.l1)
-        }
-        budget = FIRST_BUDGET + self.total_rent
-        best = [kind for kind, price in prices.items() if kind is Diagonal or price <= budget][-1]
-        return best, prices[best]
-
-    def update(self, objective: Objective, point: Point) -> None:
-        """Rebuild the model if that has become worth it."""
-        rows, (best, price) = objective.rows, self._choose(objective)
-        # Curvature falls with the loss, and a model that overstates it hides what is left to gain.
-        outdated = point.loss < self.built_loss / 3
-        cheap = price <= self.rent + (
-            4 if best is Full and Full.sample_size(rows) == rows.count else 2
-        )
-        if not isinstance(self.model, best) or outdated or cheap:
-            if not isinstance(self.model, best):
-                self.stretch = 1.0
-            self.forget()
-            self.built_loss = point.loss
-            self.model, self.built_at, self.rent = best(objective, point), point.theta, 0.0
-        self.limit = int(max(30, self.total_rent))
-
-    def is_exact_at(self, point: Point) -> bool:
-        return isinstance(self.model, Full) and self.model.exact and self.built_at is point.theta
+    @property
+    def limit(self) -> int:
+        """Passes for one solve, so that a poor model gets replaced in time."""
+        return int(min(max(LIMIT[0], self.total_rent), LIMIT[1]))
 
     def current(self) -> Model:
         assert self.model is not None
         return self.model
 
-    def inverse(self, objective: Objective, free: Tensor | None) -> Operator:
-        """The last factorisation serves again while the ridge is within a factor of three."""
-        ridge, last = objective.l2 + objective.damping, self._inverse
-        if not (last and last.ridge / 3 <= ridge <= last.ridge * 3 and _same(free, last.free)):
-            self._inverse = last = None  # frees its memory first
-            apply = self.current().inverse(objective.hessian_ridge, free)
-            self._inverse = last = _Inverse(ridge, free, apply)
-        return last.apply
+    def adopt(self, objective: Objective, sample: Objective, point: Point) -> None:
+        """Go on from a weighted sample of the rows to all of them, with the sample's curvature."""
+        rows, size = objective.rows, sample.rows.count
+        self.total_rent *= size / rows.count
+        self.forget()
+        kind, _ = self._choose(objective)
+        if kind is Exact or sample.rows.dtype != rows.dtype:
+            return
+        if kind is Full:
+            affordable = int(SAMPLE_BUDGET * rows.pass_flops / Full.row_flops(sample.rows, size))
+            self.model = Full(sample, point, max(affordable, Full.sample_size(sample.rows)))
+        else:
+            self.model = kind(sample, point)
+        self.sample, self.decrement, self.stretch = sample, math.inf, 1.0
+        self._built_loss, self.rent = point.loss, 0.0
 
-    def gap_at(self, objective: Objective, point: Point) -> float:
-        """A cautious Newton decrement that costs no pass, if the model is the whole Hessian."""
-        if not (self._inverse and isinstance(self.model, Full)):
+    def _choose(self, objective: Objective) -> tuple[type[Model], float]:
+        """The best model that the rent so far pays for, and its price in passes."""
+        rows = objective.rows
+        if self._prices is None or self._prices[0] is not rows:
+            prices = {
+                kind: kind.flops(rows) / rows.pass_flops
+                for kind in MODELS
+                if kind.entries(rows) <= MAX_ENTRIES and (kind.restricts or not objective.l1)
+            }
+            self._prices = rows, prices
+        prices, held = self._prices[1], type(self.model)
+        for kind, price in reversed(prices.items()):
+            budget = FIRST_BUDGET + self.total_rent
+            if kind is Exact:
+                budget = min(EXACT_BUDGET, 1 + EXACT_FLOPS / rows.pass_flops)
+            if price <= budget or kind is held:
+                break
+        return kind, price
+
+    def update(self, objective: Objective, point: Point) -> None:
+        """Prepare for a step from this point, with a new model if that has become worth it."""
+        self.is_exact, outdated = False, point.loss < self._built_loss / OUTDATED
+        self.stands_in = not outdated and self._has_earned_trust(objective, point)
+        if self.stands_in:
+            return
+        best, price = self._choose(objective)
+        changed = type(self.model) is not best
+        if changed or outdated or best is Exact or price <= self.rent + ALWAYS_FRESH:
+            self.stretch = 1.0 if changed else self.stretch
+            self.model = self.sample = self._inverse = None  # frees their memory first
+            self.model, self._built_loss, self.rent = best(objective, point), point.loss, 0.0
+            self.stands_in = self.is_exact = isinstance(self.model, Full) and self.model.exact
+
+    def _has_earned_trust(self, objective: Objective, point: Point) -> bool:
+        if not (isinstance(self.model, Full) and self.decrement) or objective.damping:
+            return False
+        if self.decrement == math.inf:
+            return True
+        if not (self.is_close or objective.l1):
+            return False
+        cut = EXACT_TRUSTED_CUT if isinstance(self.model, Exact) else TRUSTED_CUT
+        return self.decrement_at(objective, point) < cut * self.decrement
+
+    def decrement_at(self, objective: Objective, point: Point) -> float:
+        """By the last factorisation, on the entries that were free then. It costs no pass."""
+        if self._inverse is None:
             return math.inf
-        slope, free = point.gradient, self._inverse.free
-        if free is not None:
-            slope = objective.steepest(point.theta, slope)
-            if slope.masked_fill(free, 0).any():
-                return math.inf
-        slope = slope.to(objective.rows.dtype)
-        return self.model.caution * abs(dot(slope, self._inverse.apply(slope)))
+        inverse, slope = self._inverse[1], point.model_gradient
+        if inverse.free is not None:
+            slope = objective.steepest(point.theta, slope).mul_(inverse.free)
+        return abs(dot(slope, inverse(slope)))
+
+    def inverse(self, objective: Objective, free: Tensor | None) -> Inverse:
+        ridge = objective.l2 + objective.damping
+        if self._inverse:
+            last, drift = self._inverse[0], 1 if self.stands_in else RIDGE_DRIFT
+            if last / drift <= ridge <= last * drift and _same(free, self._inverse[1].free):
+                return self._inverse[1]
+        self._inverse = None  # frees its memory first
+        self._inverse = ridge, self.current().inverse(objective.hessian_ridge, free)
+        return self._inverse[1]
+
+    @property
+    def last_inverse(self) -> Inverse | None:
+        return self._inverse[1] if self._inverse else None

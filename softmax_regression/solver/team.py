@@ -9,6 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ..base.errors import UserError
+from .devices import own_device
+
 
 @dataclass(frozen=True)
 class Team:
@@ -31,7 +34,15 @@ ALONE = Team()
 
 
 def current_team() -> Team:
-    return Team(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+    rank, size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE") or "1"
+    if size == "1":
+        return ALONE
+    if not (rank and rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
+        raise UserError(
+            f"the environment has WORLD_SIZE={size}, but {f'RANK={rank}' if rank else 'no RANK'}. "
+            "Start several processes with torchrun, or unset WORLD_SIZE to run one."
+        )
+    return Team(int(rank), int(size))
 
 
 @contextmanager
@@ -41,7 +52,7 @@ def joined(team: Team, device: torch.device) -> Iterator[None]:
         yield
         return
     if device.type == "cuda":
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(own_device(device).index or 0)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield

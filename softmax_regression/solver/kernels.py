@@ -1,0 +1,140 @@
+"""Matrix products, factorisations and memory, each by the fastest route that torch offers."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# torch.mm calls MKL, which on thin float32 products is 2 to 4 times slower than the oneDNN
+# kernel that torch also ships.
+HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+ONEDNN_FROM = 2**21  # multiplications; it compiles each new shape, which small products never repay
+PANEL = 128  # rows of a symmetric product at a time: enough to fill the kernel
+HEAP_BYTES = 2**25 - 2**16  # the largest array whose memory glibc will recycle
+JITTER = {torch.float32: 1e-6, torch.float64: 1e-13}  # a little over a Gram matrix's rounding
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """A view for reading only, or a copy where torch cannot express the array's layout."""
+    viewable = all(stride >= 0 and stride % array.itemsize == 0 for stride in array.strides)
+    if not (viewable and array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings(action="ignore"):  # torch warns of read-only arrays
+        return torch.from_numpy(array)
+
+
+def recycle_memory() -> None:
+    """Fresh pages cost more than the arithmetic on them.
+
+    glibc hands large arrays straight back to the system, until it has seen a larger one freed.
+    """
+    np.empty(HEAP_BYTES, np.uint8)
+
+
+def large_empty(like: Tensor, *shape: int) -> Tensor:
+    """NumPy asks the system for huge pages, which are a third as dear to touch. torch does not."""
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(shape, f"f{like.itemsize}"))
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right, where `left` may have leading dimensions."""
+    if (
+        left.dtype == torch.float32
+        and max(math.prod(left.shape[:-1]), 16) * right.numel() >= ONEDNN_FROM
+        and HAS_ONEDNN
+        and left.is_cpu
+        and (right.is_contiguous() or right.T.is_contiguous())
+    ):
+        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    return torch.matmul(left, right)
+
+
+def symmetric_product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right.T where that is symmetric, for little over half the work."""
+    size = len(left)
+    if size < 1.5 * PANEL or not left.is_cpu:
+        return product(left, right.T)
+    result = left.new_empty(size, size)
+    step = -(-size // round(size / PANEL) // 16) * 16
+    for first in range(0, size, step):
+        panel = product(left[first:], right[first : first + step].T)
+        result[first : first + step, first:] = panel.T
+        result[first:, first : first + step] = panel
+    return result
+
+
+def transposed(matrix: Tensor) -> Tensor:
+    """A contiguous transpose. torch copies on one thread in two dimensions, on all in three."""
+    return matrix.T[None].contiguous()[0]
+
+
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    """The dot product of two arrays shaped like theta. It stays on the device."""
+    if not a.is_contiguous():  # feature by feature in memory, as sparse rows have them
+        a, b = a.permute(2, 0, 1), b.permute(2, 0, 1)
+    return torch.dot(a.reshape(-1), b.reshape(-1))
+
+
+def dot(a: Tensor, b: Tensor) -> float:
+    return inner(a, b).item()
+
+
+def fetch(*numbers: Tensor) -> list[float]:
+    """Several numbers from the device, for one wait."""
+    if numbers[0].is_cpu:
+        return [number.item() for number in numbers]
+    return torch.stack([number.double() for number in numbers]).tolist()
+
+
+class NeedsFloat64(Exception):
+    """float32 cannot resolve this problem."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The Cholesky factor of a matrix, or a batch, that is positive definite but for rounding."""
+
+    lower: Tensor
+    diagonal: Tensor  # of the matrix
+
+    @classmethod
+    def of(cls, matrix: Tensor) -> "Factor":
+        """Overwrites the matrix's diagonal."""
+        diagonal, jitter = matrix.diagonal(dim1=-2, dim2=-1), JITTER[matrix.dtype]
+        diagonal.masked_fill_(diagonal == 0, 1.0)
+        while jitter < 1:
+            diagonal.mul_(1 + jitter)
+            lower, failed = torch.linalg.cholesky_ex(matrix.mT)  # LAPACK's own layout
+            if matrix.dtype == torch.float32:
+                strong = lower.diagonal(dim1=-2, dim2=-1).square() > 4 * jitter * diagonal
+                if not (strong.all(-1) & (failed == 0)).all():
+                    raise NeedsFloat64
+            elif failed.any():
+                jitter *= 100
+                continue
+            return cls(lower, diagonal.clone())
+        raise FloatingPointError("the features are too large to square in float64")
+
+    def solve(self, columns: Tensor) -> Tensor:
+        half = torch.linalg.solve_triangular(self.lower, columns, upper=False)
+        return torch.linalg.solve_triangular(self.lower.mT, half, upper=True)
+
+    def softest(self) -> Tensor:
+        """About the least eigenvalue of the matrix scaled to a unit diagonal.
+
+        Pivots miss a soft direction if many columns share it. Inverse iteration does not.
+        """
+        roots = self.diagonal.sqrt().unsqueeze(-1)
+        probe = torch.arange(1, roots.shape[-2] + 1).to(roots).square_().sin_()[:, None]
+        once = self.solve(probe * roots).mul_(roots)
+        twice = self.solve(once * roots).mul_(roots)
+        return once.norm(dim=-2).div_(twice.norm(dim=-2)).nan_to_num_(1.0).min()
