@@ -222,6 +222,7 @@ def test_totals_and_unlabelled_rows_have_no_say(saved, rows):
 
 
 def test_total_as_a_label_or_a_name(saved):
+    assert plain(source_of(saved(CSV + "4500,270000,,Total\n"))) == EXPECTED
     labels_first = FRAME[["kind", "mass"]].to_csv(index=False)
     assert source_of(saved(labels_first + "Total,270000\n")).classes == ["a", "b", "c"]
     assert (

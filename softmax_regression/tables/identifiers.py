@@ -21,7 +21,8 @@ _IDENTIFIER = re.compile(
 _NUMBER = re.compile(r"\bnum(?:ber)?$")  # of an account, or a count
 _MEASUREMENT = re.compile(
     r"income|salary|wage|price|cost|amount|revenue|sales|balance|value|score|weight|mass|height"
-    r"|length|size|area|dist|popul|total|time|date|year|durat|\b(?:age|count|days?|pop|of)\b"
+    r"|length|size|area|dist|popul|total|time|date|year|durat|pressure|temp|depth|elevat|altit|mile"
+    r"|volume|spen[dt]|\b(?:age|count|days?|pop|of)\b"
 )
 _TYPO = r"^[0-9OoIl.,\- ]+$"
 _CODE = (

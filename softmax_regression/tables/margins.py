@@ -149,10 +149,12 @@ def _total_rows(
     last = {
         name: _cells(columns[name], start, LAST_ROWS) for name in islice(columns, FIRST_COLUMNS)
     }
-    found = []
+    labels, found = _cells(columns[target], start, LAST_ROWS) if target else [], []
     for at in reversed(range(start, height)):
         filled = ((name, cells[at - start]) for name, cells in last.items() if cells[at - start])
         name, word = next(filled, ("", ""))
+        if target and _TOTAL.fullmatch(labels[at - start].rstrip(": ")):
+            name, word = target, labels[at - start]
         word = word.rstrip(": ")
         if _TOTAL.fullmatch(word) or (name != target and _SUMMARY.fullmatch(word)):
             if name not in numeric and not _stands_apart(columns, name, target, at):
