@@ -55,7 +55,10 @@ UNSEEN = {
     "wage": ("ISLR/Wage", "education", ["region", "logwage"]),
     "cells": ("modeldata/cells", "class", ["case"]),
     "world values": ("carData/WVS", "poverty", []),
+    "breast cancer": ("mlbench/BreastCancer", "Class", ["Id"]),
+    "Swiss labour": ("AER/SwissLabor", "participation", []),
 }
+NOT_FOR_EBM = ("vowel", "satellite", "cells", "ionosphere", "attrition")  # minutes on each
 SMALLEST_CLASS = 8  # rows; the boosters' own validation split needs each class
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
@@ -130,13 +133,14 @@ def measure(model: str, parts: list[Any]) -> tuple[float, float]:
 def compare(title: str, results: list[dict[str, Any]]) -> None:
     header(title, "Loss, geometric mean", "Loss, mean", "Lower", "Higher", "Speed, geometric mean")
     for peer in (model for model in results[0] if model != "auto"):
-        own, other = (np.array([each[model] for each in results]) for model in ("auto", peer))
+        shared = [each for each in results if peer in each]
+        own, other = (np.array([each[model] for each in shared]) for model in ("auto", peer))
         losses, times = (own / other).T
         row(
             f"against {peer}",
             f"{geometric_mean(losses):.3f}x",
             f"{fmean(own[:, 0]):.3f} against {fmean(other[:, 0]):.3f}",
-            f"{(losses < 0.9999).sum()} of {len(results)}",
+            f"{(losses < 0.9999).sum()} of {len(shared)}",
             f"{(losses > 1.0001).sum()}",
             f"{1 / geometric_mean(times):.2f}x",
         )
@@ -162,6 +166,8 @@ def main() -> None:
                 measure(model, parts)
         results[name] = {}
         for model in models:
+            if model == "ebm" and name in NOT_FOR_EBM:
+                continue
             key = f"{name}, {len(parts[0])}, {options.seed}, {model}"
             if key not in kept or model in ("auto", "linear"):
                 kept[key] = measure(model, parts)

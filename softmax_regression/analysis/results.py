@@ -16,7 +16,7 @@ from ..settings import Settings
 from ..solver import SEPARABLE
 from ..training.dataset import Dataset
 from ..training.record import Training
-from . import diagnoses
+from . import diagnoses, suggestions
 from .coefficients import Baseline, baselines, coefficient_table
 from .effects import effect_table
 from .evaluation import Evaluation, evaluate
@@ -121,7 +121,13 @@ class Results:
 
     @cached_property
     def suggestions(self) -> list[str]:
-        return []
+        settings, train = self.settings, self.data.train
+        if settings.kind != "table" or settings.terms == "auto":
+            return []
+        found = list(suggestions.unread_text(train, self.data.features))
+        if self.model and not self.training.problem and not self.training.interrupted:
+            found += suggestions.missed_shapes(self.model, train, settings.class_weight)
+        return found
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

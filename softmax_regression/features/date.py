@@ -92,12 +92,15 @@ class Date(Term):
             return {self.column: np.linspace(self.low, self.high, TREND_POINTS)}
         last = np.datetime64(int(self.high), "s")
         if self.aspect == "month":
-            firsts = (last.astype("M8[Y]").astype("M8[M]") + np.arange(12)).astype("M8[D]")
+            firsts = (last.astype("M8[Y]").astype("M8[M]") + np.arange(12, dtype="m8[M]")).astype(
+                "M8[D]"
+            )
             days = np.busday_offset(firsts, 1, "forward", weekmask="Wed")
         else:
             first = last.astype("M8[M]").astype("M8[D]")
             monday = np.busday_offset(first, 0, "forward", weekmask="Mon")
-            days = monday + (np.arange(7) if self.aspect == "weekday" else np.full(24, 2))
+            later = np.arange(7) if self.aspect == "weekday" else np.full(24, 2)
+            days = monday + later.astype("m8[D]")
         hours = np.arange(24) * HOUR if self.aspect == "hour" else self.high % DAY
         return {self.column: days.astype(float) * DAY + hours}
 

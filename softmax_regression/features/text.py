@@ -33,19 +33,31 @@ class Text(Term):
 
     @classmethod
     def fit(
-        cls, name: str, values: Coded, weights: np.ndarray | None, most: int = MOST_TOKENS
+        cls,
+        name: str,
+        values: Coded,
+        weights: np.ndarray | None,
+        units: np.ndarray | None = None,
+        most: int = MOST_TOKENS,
     ) -> Self | None:
-        """None if no token is common enough."""
+        """None if no token is common enough. The rows of a unit, such as a person, count once."""
         texts, which = _distinct(values)
-        rows, totals = np.bincount(which), np.bincount(which, weights)
+        units = np.arange(len(which)) if units is None else units
+        writers, totals = (
+            csr_array((np.ones(len(which), bool), (which, units))),
+            np.bincount(which, weights),
+        )
         sample = np.arange(len(texts))
         if (share := VOCABULARY_CHARACTERS / (_characters(texts) + 1)) < 1:
             sample = np.flatnonzero(np.random.default_rng(0).random(len(texts)) < share)
-        rows, totals = rows[sample], totals[sample]
+        writers, totals = writers[sample], totals[sample]
         kept, shares = [], []
         for tokens, matrix in count_tokens([texts[at] for at in sample]):
-            holds = matrix.astype(bool).T
-            common, own = np.flatnonzero(holds @ rows >= FEWEST_ROWS), holds @ totals
+            holds = matrix.astype(bool).T.tocsr()
+            common, own = (
+                np.flatnonzero(np.diff((holds @ writers).indptr) >= FEWEST_ROWS),
+                holds @ totals,
+            )
             common = np.sort(common[np.argsort(-own[common], kind="stable")[:most]])
             kept.append(tokens.gather(common).to_list())
             shares += [float(f"{share:.4g}") for share in own[common] / totals.sum()]

@@ -8,9 +8,9 @@ lazy from scipy.sparse import csr_array
 
 LONGEST_TEXT = 20_000  # characters; the rest of a cell is not read
 PIECE_LENGTHS = (2, 3, 4)  # a space stands for either end of the word
-# Chinese and Japanese have no spaces, so each character is a word. So is an emoji, ? and !.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_WORD = rf"[\w--{_UNSPACED}]+|[{_UNSPACED}\p{{So}}\p{{Sc}}?!%]"
+# In scripts without spaces, each character is a word, with its vowel signs. So is an emoji, ? or !.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"[\w--{_UNSPACED}]+|[เ-ไເ-ໄ]?[{_UNSPACED}][\p{{M}}ะาະາ]*|[\p{{So}}\p{{Sc}}?!%]"
 
 
 class Counts(NamedTuple):
@@ -32,7 +32,9 @@ def count_tokens(texts: list[str]) -> tuple[Counts, Counts]:
     found = _words(texts).to_frame().with_row_index("owner")
     words = found.explode("token").drop_nulls()
     token, owner = pl.col("token"), pl.col("owner")
-    phrases = words.with_columns(token + " " + token.shift(-1)).filter(owner == owner.shift(-1))
+    unspaced = token.str.contains(f"^[{_UNSPACED}]")
+    gap = pl.when(unspaced & unspaced.shift(-1)).then(pl.lit("")).otherwise(pl.lit(" "))
+    phrases = words.with_columns(token + gap + token.shift(-1)).filter(owner == owner.shift(-1))
     by_word = _counted(words, len(texts))
     pieces = _pieces(by_word.tokens)
     return (

@@ -122,4 +122,5 @@ def result_lines(results: Results) -> list[str]:
         *[results.evaluation.sentence()] * bool(results.evaluation.folds or results.settings.time),
         f"{'Test' if results.test else 'Training'} accuracy: {results.shown.tally.sentence()}",
         *(f"Warning: {diagnosis}" for diagnosis in results.diagnoses),
+        *results.suggestions,
     ]

@@ -1,15 +1,19 @@
 """The curves, pairs and dates that a model might gain from, ranked by its residuals."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
+from itertools import combinations
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from ..datasets.encoded import as_dense
 from ..datasets.source import Sample
 from ..features.basis import Basis, Levels, Ramps, knots_of
+from ..features.category import Category
 from ..features.curve import Curve
 from ..features.date import CYCLES, Date
 from ..features.layout import Features
@@ -18,21 +22,45 @@ from ..features.pair import Pair
 from ..features.term import Term
 from ..tables.columns import Coded, Kind, Positions
 from .evidence import Block, Cases
-from .screening import pair_gains, single_gains
+from .screening import Gains, Residuals
 
-CURVE_RAMPS = (4, 12, 24)  # each curve takes the number with the most evidence
-PAIR_RAMPS = (1, 3, 7)  # on either side of a pair
+CURVE_RAMPS = (6, 16)  # each curve takes the number with the most evidence
 CURVE_TAIL, PAIR_TAIL = 0.005, 0.02  # the share of rows beyond each outer knot
 PAIR_LEVELS = 12  # a category's commonest
 NAMED_LEVELS = 20
-CURVE_COLUMNS = 200  # that are tried; of more, those most related to the label
-PAIR_FUNCTIONS = 400  # of the bases whose products are tried, at each number of ramps
-CURVE_FEATURES, PAIR_FEATURES = 600, 300  # that a search adds
+CURVE_FEATURES, PAIR_FEATURES = 600, 200  # that one stage of a search adds
+ROOMY_ROWS, LEAST_ROOM = 50_000, 0.4  # a longer table gets fewer, down to that share
 POSTERIOR_ENTRIES = 2**25  # classes x features^2; with many classes, this lowers those two
 MOST_PAIRS = 40
+SQUARE_VARIANCE = 0.02  # of a ramp, against a product's: the curve then bends as a square would
 RANKING_ROWS = 4_000
-CURVE_ENTRY = 0.0
-PAIR_ENTRY = 1.0
+CURVE_ENTRY, PAIR_ENTRY, DATE_ENTRY = 0.0, 1.0, 2.0  # the log evidence that earns a place in a fit
+
+Side = tuple[Basis, np.ndarray]  # with its functions x rows
+Taken = Collection[frozenset[str]]  # the columns of each term that a model has already
+
+
+class Effort(NamedTuple):
+    """How much is tried. Of more columns, the most promising are taken."""
+
+    curve_columns: int = 200
+    # The ramps on either side of a pair, and the functions whose products are tried with so many.
+    pair_functions: tuple[tuple[int, int], ...] = ((1, 400), (3, 240), (7, 140))
+
+
+SEARCH = Effort()
+
+
+class Form(NamedTuple):
+    """One way to make a term. Its features are only made if it is taken."""
+
+    promise: float
+    width: int
+    make: Callable[[], Block]
+
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        return cls(block.promise, len(block.x), lambda: block)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,82 +69,127 @@ class Candidates:
 
     sample: Sample
     linear: dict[str, Term]  # the columns that may bend or pair
-    _made: dict[tuple[object, ...], tuple[Basis, np.ndarray] | None] = field(default_factory=dict)
+    effort: Effort
+    _made: dict[tuple[object, ...], Side | None] = field(default_factory=dict)
+    _strengths: dict[Cases, dict[str, float]] = field(default_factory=dict)
 
-    def curves(self, cases: Cases, log_p: np.ndarray, taken: set[str]) -> list[Block]:
-        names = [name for name, term in self.linear.items() if isinstance(term, Number)]
-        names = [name for name in names if name not in taken]
-        tried = self._ranked(cases, names, CURVE_COLUMNS)[:CURVE_COLUMNS]
-        found = [self.curve(cases, log_p, name, len(names)) for name in tried]
-        found = [block for block in found if block and block.promise > CURVE_ENTRY]
-        return _affordable(cast(list[Block], found), _room(cases, CURVE_FEATURES))
+    @classmethod
+    def of(cls, sample: Sample, features: Features, effort: Effort | None = None) -> Self:
+        """For the model's numbers and categories. A text that serves as a category is no pair's."""
+        lines = (term.line if isinstance(term, Curve) else term for term in features.terms)
+        columns = sample.source.columns
+        linear: dict[str, Term] = {
+            term.name: term
+            for term in lines
+            if isinstance(term, Number | Category) and columns[term.name].kind is not Kind.TEXT
+        }
+        return cls(sample, linear, effort or SEARCH)
 
-    def curve(self, cases: Cases, log_p: np.ndarray, name: str, rivals: int = 0) -> Block | None:
-        line, forms = self.linear.get(name), list[Block]()
-        if not isinstance(line, Number):
-            return None
-        straight = next(line.encode({name: self.sample.values(name)}))[1] * line.scale
-        straight = ((straight - straight.mean()) / (line.deviation or 1)).astype(np.float32)
-        for count in CURVE_RAMPS:
-            made = self._basis(name, count, CURVE_TAIL)
-            if made and len(made[1]) > max((len(form.x) for form in forms), default=1):
-                evidence, variance = single_gains(cases, log_p, made[1], straight)
-                term = Curve(name, line, cast(Ramps, made[0]))
-                forms.append(Block(term, made[1], variance, "curve", rivals, evidence))
-        return max(forms, key=lambda form: form.promise, default=None)
+    def curves(self, residuals: Residuals, taken: Taken = ()) -> list[Block]:
+        names = [name for name in self._numbers if {name} not in taken]
+        most = self.effort.curve_columns
+        tried = self._ranked(residuals.cases, names, most)[:most]
+        found = [self._curve_forms(residuals, name, len(names)) for name in tried]
+        return _affordable(found, CURVE_ENTRY, self._room(residuals, CURVE_FEATURES))
 
-    def pairs(self, cases: Cases, log_p: np.ndarray, taken: set[frozenset[str]]) -> list[Block]:
-        names = self._ranked(cases, list(self.linear), PAIR_FUNCTIONS // max(PAIR_RAMPS))
-        best: dict[frozenset[str], tuple[float, float, int]] = {}
-        for count in PAIR_RAMPS if self._has_numbers else PAIR_RAMPS[:1]:
-            tried, bases, width = [], [], 0
-            for name in names:
-                if made := self._basis(name, count, PAIR_TAIL):
-                    if (width := width + len(made[1])) > PAIR_FUNCTIONS:
-                        break
-                    tried.append(name)
-                    bases.append(made[1])
-            if len(bases) < 2:
-                continue
-            evidences, variances = pair_gains(cases, log_p, bases)
-            for a, b in np.argwhere(np.triu(evidences, 1) > PAIR_ENTRY):
-                both = frozenset((tried[a], tried[b]))
-                if both not in taken and evidences[a, b] > best.get(both, (0,))[0]:
-                    best[both] = float(evidences[a, b]), float(variances[a, b]), count
-        rivals = math.comb(min(len(names), PAIR_FUNCTIONS), 2)
-        ranked = sorted(best.items(), key=lambda item: -item[1][0])[: 2 * MOST_PAIRS]
-        chosen, room = list[Block](), _room(cases, PAIR_FEATURES)
-        for both, (evidence, variance, count) in ranked:
-            found = (self._basis(name, count, PAIR_TAIL) for name in self.linear if name in both)
-            sides = list(filter(None, found))
-            width = len(sides[0][1]) * len(sides[1][1])
-            if width <= room and len(chosen) < MOST_PAIRS:
-                term, x = _product(*sides)
-                chosen.append(Block(term, x, variance, f"pair {count}", rivals, evidence))
-                room -= width
-        return chosen
+    def curve(self, residuals: Residuals, name: str) -> Block | None:
+        return _best(self._curve_forms(residuals, name, 0))
 
-    def pair(self, cases: Cases, log_p: np.ndarray, names: tuple[str, str]) -> Block | None:
+    def _curve_forms(self, residuals: Residuals, name: str, rivals: int) -> list[Form]:
+        if not isinstance(line := self.linear.get(name), Number):
+            return []
+        made = filter(None, (self._basis(name, count, CURVE_TAIL) for count in CURVE_RAMPS))
+        if not (bases := list({len(x): (ramps, x) for ramps, x in made if len(x) > 1}.values())):
+            return []
+        straight = _z_scores(line, self.sample).astype(np.float32)
+        gains = np.transpose(residuals.gains([x for _, x in bases], straight)).tolist()
+        return [
+            Form.of(
+                Block(Curve(name, line, cast(Ramps, ramps)), x, variance, "curve", rivals, gain)
+            )
+            for (ramps, x), (gain, variance) in zip(bases, gains, strict=True)
+        ]
+
+    def pairs(self, residuals: Residuals, taken: Taken = ()) -> list[Block]:
+        """Coarse forms are tried for many columns, and finer ones for those that showed most."""
+        plan = self.effort.pair_functions if self._numbers else self.effort.pair_functions[:1]
+        names = self._ranked(residuals.cases, list(self.linear), plan[0][1] // PAIR_LEVELS)
+        rivals = math.comb(min(len(names), plan[0][1]), 2)
+        found = defaultdict[frozenset[str], list[Form]](list)
+        for count, room in plan:
+            sides = []
+            for side in filter(None, (self._basis(name, count, PAIR_TAIL) for name in names)):
+                if (room := room - len(side[1])) < 0:
+                    break
+                sides.append(side)
+            if len(sides) < 2:
+                break
+            gains = residuals.pair_gains([x for _, x in sides])
+            names, evidence = [basis.column for basis, _ in sides], np.triu(gains.evidence, 1)
+            for a, b in np.argwhere(evidence > PAIR_ENTRY).tolist():
+                if (both := frozenset((names[a], names[b]))) not in taken:
+                    found[both].append(self._pair_form(sides, gains, a, b, count, rivals))
+            shown = np.maximum(evidence.max(0), evidence.max(1))
+            shown[shown < math.log(rivals) / 2] = 0  # chance alone would upset the order
+            names = [names[at] for at in np.argsort(-shown, kind="stable")]
+        room = self._room(residuals, PAIR_FEATURES)
+        return _affordable(list(found.values()), PAIR_ENTRY, room, MOST_PAIRS)
+
+    def quadratic(self, residuals: Residuals, taken: Taken = ()) -> list[Block]:
+        """A plain product of every two numbers, and a coarse curve of each, to be judged as one."""
+        most = math.isqrt(2 * self._room(residuals, PAIR_FEATURES))
+        names = self._ranked(residuals.cases, self._numbers, most)[:most]
+        names.sort(key=self._order.__getitem__)
+        sides = filter(None, (self._basis(name, 1, PAIR_TAIL) for name in names))
+        blocks = [
+            Block(Pair.of(first, second), u * v, 1.0, "product", 1)
+            for (first, u), (second, v) in combinations(sides, 2)
+        ]
+        for name in names:
+            if (made := self._basis(name, CURVE_RAMPS[0], CURVE_TAIL)) and len(made[1]) > 1:
+                curve = Curve(name, cast(Number, self.linear[name]), cast(Ramps, made[0]))
+                blocks.append(Block(curve, made[1], SQUARE_VARIANCE, "square", 1))
+        return [block for block in blocks if frozenset(block.term.inputs) not in taken]
+
+    def pair(self, residuals: Residuals, names: tuple[str, str]) -> Block | None:
         forms = []
-        for count in PAIR_RAMPS:
+        for count, _ in self.effort.pair_functions:
             first, second = (self._basis(name, count, PAIR_TAIL, NAMED_LEVELS) for name in names)
             if first and second:
-                evidence, variance = (
-                    own[0, 1] for own in pair_gains(cases, log_p, [first[1], second[1]])
-                )
-                forms.append((float(evidence), float(variance), count, first, second))
-        if not forms:
-            return None
-        evidence, variance, count, first, second = max(forms, key=lambda form: form[0])
-        return Block(*_product(first, second), variance, f"pair {count}", 0, evidence)
+                gains = residuals.pair_gains([first[1], second[1]])
+                forms.append(self._pair_form([first, second], gains, 0, 1, count, 0))
+        return _best(forms)
 
-    def dates(self, cases: Cases, log_p: np.ndarray) -> list[Block]:
+    def _pair_form(
+        self, sides: list[Side], gains: Gains, a: int, b: int, ramps: int, rivals: int
+    ) -> Form:
+        promise, variance = (float(own[a, b]) for own in gains)
+        both = [sides[a], sides[b]]
+        if rivals:  # a named pair keeps the user's order
+            both.sort(key=lambda side: self._order[side[0].column])
+        (first, u), (second, v) = both
+
+        def make() -> Block:
+            x = (u[:, None] * v).reshape(-1, u.shape[1])
+            return Block(Pair.of(first, second), x, variance, f"pair {ramps}", rivals, promise)
+
+        return Form(promise, len(u) * len(v), make)
+
+    def dates(self, residuals: Residuals, taken: Taken = ()) -> list[Block]:
         found = []
         for term, x in self._dates:
-            evidence, variance = single_gains(cases, log_p, x)
-            if evidence > 0:
-                found.append(Block(term, x, variance, term.name, len(self._dates), evidence))
-        return _affordable(found, _room(cases, CURVE_FEATURES))
+            evidence, variance = (float(own[0]) for own in residuals.gains([x]))
+            found.append([Form.of(Block(term, x, variance, term.name, len(self._dates), evidence))])
+        return _affordable(found, DATE_ENTRY, self._room(residuals, CURVE_FEATURES))
+
+    def _room(self, residuals: Residuals, features: int) -> int:
+        widest = math.sqrt(POSTERIOR_ENTRIES / len(residuals.cases.heard))
+        by_rows = max(LEAST_ROOM, ROOMY_ROWS / len(self.sample.source.labels))
+        return int(features * min(1, by_rows, widest / (CURVE_FEATURES + PAIR_FEATURES)))
+
+    @cached_property
+    def _order(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.linear)}
 
     @cached_property
     def _dates(self) -> list[tuple[Term, np.ndarray]]:
@@ -135,13 +208,11 @@ class Candidates:
         ]
 
     @cached_property
-    def _has_numbers(self) -> bool:
-        return any(isinstance(term, Number) for term in self.linear.values())
+    def _numbers(self) -> list[str]:
+        return [name for name, term in self.linear.items() if isinstance(term, Number)]
 
-    def _basis(
-        self, name: str, ramps: int, tail: float, levels: int = PAIR_LEVELS
-    ) -> tuple[Basis, np.ndarray] | None:
-        """With its functions x rows. None if the column is constant here."""
+    def _basis(self, name: str, ramps: int, tail: float, levels: int = PAIR_LEVELS) -> Side | None:
+        """None if the column is constant here."""
         if name not in self.linear:
             return None
         key = (name, ramps, tail) if isinstance(self.linear[name], Number) else (name, levels)
@@ -166,41 +237,59 @@ class Candidates:
         """If there are more than enough, by how much a column, or its square, differs by class."""
         if len(names) <= enough:
             return names
+        if cases not in self._strengths:
+            self._strengths[cases] = self._class_differences(cases)
+        return sorted(names, key=self._strengths[cases].__getitem__, reverse=True)
+
+    def _class_differences(self, cases: Cases) -> dict[str, float]:
         rows = np.flatnonzero(cases.weights)
         rows = rows[:: math.ceil(len(rows) / RANKING_ROWS)]
-        some, y, weights = self.sample.subset(rows), cases.y[rows], cases.weights[rows]
-        totals = np.bincount(y, weights, len(cases.classes)) + 1e-12
+        some, weights = self.sample.subset(rows), cases.weights[rows] / cases.weights[rows].sum()
+        by_class = (cases.y[rows] == cases.heard[:, None]) * weights
+        by_class /= np.sqrt(by_class.sum(1, keepdims=True) + 1e-12)
 
-        def between_classes(x: np.ndarray) -> float:
-            x = x - weights @ x / weights.sum()
-            sums = np.bincount(y, weights * x, len(totals))
-            return float((sums**2 / totals).sum() / (weights @ x**2 + 1e-30))
+        def strength(term: Term) -> float:
+            if isinstance(term, Number):
+                z = _z_scores(term, some).clip(-3, 3)
+                x = np.array([z, z * z])
+            else:
+                codes = cast(Coded, some.values(term.name)).codes
+                x = (codes == np.argsort(-np.bincount(codes))[:2, None]).astype(float)
+            x -= (x @ weights)[:, None]
+            return float((np.square(by_class @ x.T) / (np.square(x) @ weights + 1e-30)).sum())
 
-        def strength(name: str) -> float:
-            values, term = some.values(name), self.linear[name]
-            if isinstance(values, Coded):
-                common = np.argsort(-np.bincount(values.codes))[:2]
-                return sum(between_classes(values.codes == code) for code in common)
-            line = cast(Number, term)
-            z = np.nan_to_num((values - line.mean) / (line.deviation or 1)).clip(-3, 3)
-            return between_classes(z) + between_classes(z * z)
-
-        return sorted(names, key=strength, reverse=True)
+        return {name: strength(term) for name, term in self.linear.items()}
 
 
-def _product(
-    first: tuple[Basis, np.ndarray], second: tuple[Basis, np.ndarray]
-) -> tuple[Term, np.ndarray]:
-    x = first[1][:, None] * second[1]
-    return Pair.of(first[0], second[0]), x.reshape(-1, x.shape[-1])
+def stands_out(blocks: list[Block], margin: float) -> list[Block]:
+    """The most of the best that beat chance, which gives the k-th of n about log(n / k)."""
+    ranked = sorted(blocks, key=lambda block: -block.promise)
+    while ranked and ranked[-1].promise <= margin + math.log(ranked[-1].rivals / len(ranked)):
+        ranked.pop()
+    return ranked
 
 
-def _room(cases: Cases, features: int) -> int:
-    widest = math.sqrt(POSTERIOR_ENTRIES / len(cases.distinct))
-    return int(features * min(1, widest / (CURVE_FEATURES + PAIR_FEATURES)))
+def _z_scores(line: Number, sample: Sample) -> np.ndarray:
+    values = cast(np.ndarray, sample.values(line.name))
+    return np.nan_to_num((values - line.mean) / (line.deviation or 1))
 
 
-def _affordable(blocks: list[Block], room: int) -> list[Block]:
-    """The most promising that fit in so many features."""
-    blocks = sorted(blocks, key=lambda block: -block.promise)
-    return blocks[: np.searchsorted(np.cumsum([len(block.x) for block in blocks]), room, "right")]
+def _best(forms: list[Form]) -> Block | None:
+    return max(forms, key=lambda form: form.promise).make() if forms else None
+
+
+def _affordable(
+    terms: list[list[Form]], entry: float, room: int, most: int | None = None
+) -> list[Block]:
+    """Each term in its best form, at the lowest price of a feature that leaves room for all."""
+    price = 0.0
+
+    def worth(form: Form) -> float:
+        return form.promise - entry - price * form.width
+
+    while True:
+        best = [max(forms, key=worth) for forms in terms if forms]
+        best = sorted((form for form in best if worth(form) > 0), key=worth, reverse=True)[:most]
+        if sum(form.width for form in best) <= room:
+            return [form.make() for form in best]
+        price = 1.2 * price + 0.01

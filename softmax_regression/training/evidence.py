@@ -7,7 +7,6 @@ taken as normal, and as independent from class to class.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -22,12 +21,13 @@ from ..solver import Rows, Stopping, fit, penalty_strengths
 
 STOPPING = Stopping(3e-3, 30)
 CURVATURE_ROWS = 3_000  # for each class; more are sampled
+MOST_CLASSES = 30  # of more, the commonest speak for all
 WIDEST_LINEAR = 400  # features; a wider linear part keeps the variance that it came with
 KINSHIP = 1.0  # the degrees of freedom with which a block leans to its family's variance
-OPTIMISM = 1.3  # a normal posterior understates variances where classes lie well apart
 LARGEST_SIZE = 10.0  # against the linear features, so that adam and sgd can follow
 VARIANCES = (1e-5, 1e4)
-DOUBT = 0.5  # log evidence that a term must have, beyond the odds against it
+CURVE_CREDIT = 1.5  # log odds: a column is far likelier to bend than to act with a given other
+NEGLIGIBLE = 2e-4  # a term whose evidence is a smaller share of the loss is not worth reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,26 +43,46 @@ class Cases:
         classes = np.flatnonzero(np.bincount(y, weights))
         return cls(np.searchsorted(classes, y).clip(max=len(classes) - 1), weights, classes)
 
+    def loss(self, log_p: np.ndarray) -> float:
+        return float(-self.weights @ log_p[np.arange(len(log_p)), self.y])
+
+    def residuals(self, log_p: np.ndarray) -> np.ndarray:
+        """Classes that are heard x rows, times the rows' weights."""
+        return ((self.y == self.heard[:, None]) - np.exp(log_p.T[self.heard])) * self.weights
+
     @property
     def ridge(self) -> float:
         return penalty_strengths(1.0, 0.0, len(self.classes))[1]
 
-    @property
-    def distinct(self) -> range:
-        """Of two classes, the second mirrors the first."""
-        return range(1 if len(self.classes) == 2 else len(self.classes))
+    @cached_property
+    def heard(self) -> np.ndarray:
+        """The classes whose weights count as evidence. Of two, the second mirrors the first."""
+        commonest = np.argsort(-np.bincount(self.y, self.weights), kind="stable")
+        return np.sort(commonest[: 1 if len(self.classes) == 2 else MOST_CLASSES])
 
     @property
-    def freedom(self) -> float:
-        """The free logits for each of the distinct classes."""
-        return (len(self.classes) - 1) / len(self.distinct)
+    def mirrored(self) -> int:
+        return 2 if len(self.classes) == 2 else 1
 
-    def curvatures(self, log_p: np.ndarray) -> Iterator[np.ndarray]:
-        """For each of the distinct classes, each row's part in the Hessian."""
-        factor = len(self.classes) / (len(self.classes) - 1) / self.ridge
-        for k in self.distinct:
-            p = np.exp(log_p[:, k])
-            yield self.weights * factor * (p * (1 - p) + 1e-12)
+    def curvatures(self, log_p: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each row's part in the Hessian of each class that is heard; and the free logits for each.
+
+        The classes are not independent. A row in doubt between two has one free logit for both,
+        with twice the curvature, and a row in doubt between k has k - 1.
+        """
+        p = np.exp(log_p.T)
+        own, squares = p * (1 - p) + 1e-12, p * p
+        across = np.einsum("kr,kr->r", squares, squares.sum(0) - squares)
+        overlaps = (1 + across / np.square(own).sum(0)).clip(1, 2)
+        overlap = np.average(overlaps, weights=self.weights * own.sum(0))
+        return own[self.heard] * (self.weights * overlap / self.ridge), self.mirrored / overlap
+
+
+def sampled(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About so many rows at most, and the chance that each had."""
+    chances = (importance * count / importance.sum()).clip(max=1)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+    return rows, chances[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +117,11 @@ class Model:
                 logits += block.x.T @ block.weights.T.astype(np.float32)
         return log_softmax(logits if self.intercepts is None else logits + self.intercepts)
 
-    def _scaled(self, linear: bool) -> np.ndarray:
+    @property
+    def is_narrow(self) -> bool:
+        return isinstance(self.linear, np.ndarray) and self.linear.shape[1] <= WIDEST_LINEAR
+
+    def scaled(self, linear: bool) -> np.ndarray:
         """Rows x features, scaled so that every weight's prior is the same."""
         parts = [(self.linear.T, self.variance)] * linear
         parts += [(block.x, block.variance) for block in self.blocks]
@@ -109,9 +133,9 @@ class Model:
     def fitted(self) -> Self:
         n_classes, weights = len(self.cases.classes), [self.weights]
         if isinstance(self.linear, np.ndarray):
-            X = self._scaled(linear=True)
+            X = self.scaled(linear=True)
         else:
-            X = hstack([self.linear * self.variance**0.5, self._scaled(False)], format="csr")
+            X = hstack([self.linear * self.variance**0.5, self.scaled(False)], format="csr")
         for block in self.blocks:
             fresh = np.zeros((n_classes, len(block.x)))
             weights.append(fresh if block.weights is None else block.weights)
@@ -138,12 +162,12 @@ class Model:
         return model
 
     def _updated(self, prune: bool) -> Self:
-        narrow = isinstance(self.linear, np.ndarray) and self.linear.shape[1] <= WIDEST_LINEAR
+        narrow = self.is_narrow
         parts: list[Any] = [self] * narrow + list(self.blocks)
         if not parts:
             return self
-        posterior = Posterior(self.cases, self._scaled(narrow), self.log_p, parts)
-        kept = _survivors(self.blocks, posterior) if prune else self.blocks
+        posterior = Posterior(self.cases, self.scaled(narrow), self.log_p, parts)
+        kept = _survivors(self, posterior) if prune else self.blocks
         families = defaultdict(list)
         for block in kept:
             families[block.family].append(posterior.usage(block))
@@ -152,11 +176,7 @@ class Model:
         def updated(block: Block) -> Block:
             squares, freedom = posterior.usage(block)
             variance = (squares + KINSHIP * shared[block.family]) / (freedom + KINSHIP)
-            return replace(
-                block,
-                variance=float(np.clip(variance, *VARIANCES)),
-                weights=block.weights,
-            )
+            return replace(block, variance=float(np.clip(variance, *VARIANCES)))
 
         blocks = tuple(map(updated, kept))
         variance = np.divide(*posterior.usage(self)) if narrow else self.variance
@@ -172,18 +192,18 @@ class Posterior:
     def __init__(self, cases: Cases, x: np.ndarray, log_p: np.ndarray, parts: list[Any]) -> None:
         ends = np.cumsum([part.weights.shape[1] for part in parts]).tolist()
         self.where = dict(zip(parts, map(slice, [0, *ends], ends, strict=False), strict=True))
-        self.freedom = cases.freedom
+        curvatures, self.freedom = cases.curvatures(log_p)
         means = np.hstack([part.weights / math.sqrt(part.variance) for part in parts])
-        means = means[cases.distinct] * math.sqrt(len(means) / len(cases.distinct) * cases.ridge)
+        means = means[cases.heard] * math.sqrt(cases.mirrored * cases.ridge)
         self.means = torch.from_numpy(means)[..., None]  # classes x features x 1
-        self.covariances = torch.stack([_covariance(x, own) for own in cases.curvatures(log_p)])
+        self.covariances = torch.stack([_covariance(x, own) for own in curvatures])
 
     def usage(self, part: Any) -> tuple[float, float]:
         """Its weights' sum of squares, and the degrees of freedom that they take up."""
         where = self.where[part]
         unused = self.covariances.diagonal(dim1=1, dim2=2)[:, where].numpy()
         squares = float(np.square(self.means[:, where].numpy()).sum())
-        return OPTIMISM * part.variance * squares, self.freedom * float((1 - unused).sum()) + 1e-9
+        return part.variance * squares, self.freedom * float((1 - unused).sum()) + 1e-9
 
     def evidence(self, block: Block) -> float:
         """The log of how much likelier the labels are with the block than without it."""
@@ -203,27 +223,31 @@ class Posterior:
 
 
 def _covariance(x: np.ndarray, curvature: np.ndarray) -> torch.Tensor:
-    chances = (curvature * CURVATURE_ROWS / curvature.sum()).clip(max=1)
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(x)) < chances)
-    weights = torch.from_numpy(curvature[rows] / chances[rows]).float()
-    own = torch.from_numpy(x[rows])
-    own.sub_(weights @ own / weights.sum()).mul_(weights.sqrt()[:, None])
-    hessian = (own.T @ own).double()
-    hessian.diagonal().mul_(1 + 1e-5).add_(1)  # the factor covers float32's rounding
+    rows, chances = sampled(curvature, CURVATURE_ROWS)
+    weights = torch.from_numpy(curvature[rows] / chances).float()
+    hessian = precision(torch.from_numpy(x[rows]), weights)
     return torch.cholesky_inverse(torch.linalg.cholesky(hessian))
 
 
-def least_evidence(rivals: int, rank: int) -> float:
+def precision(x: torch.Tensor, curvature: torch.Tensor) -> torch.Tensor:
+    """The Hessian beside a free intercept, plus the prior's. Overwrites x, rows x features."""
+    x.sub_(curvature @ x / curvature.sum()).mul_(curvature.sqrt()[:, None])
+    hessian = (x.T @ x).double()
+    hessian.diagonal().mul_(1 + 1e-5).add_(1)  # the factor covers float32's rounding
+    return hessian
+
+
+def least_evidence(block: Block, rank: int) -> float:
     """What the weakest of `rank` chosen terms must show. Few of them are then chosen by chance."""
-    return DOUBT + math.log(max(rivals / rank, 1))
+    return max(0.0, math.log(block.rivals / rank) - CURVE_CREDIT * (block.family == "curve"))
 
 
-def _survivors(blocks: tuple[Block, ...], posterior: Posterior) -> tuple[Block, ...]:
+def _survivors(model: Model, posterior: Posterior) -> tuple[Block, ...]:
     """Weakest first and one by one, since two blocks may each make the other look needless."""
-    kept = list(blocks)
-    for block in sorted((block for block in blocks if block.rivals), key=posterior.evidence):
+    kept, slight = list(model.blocks), NEGLIGIBLE * model.cases.loss(model.log_p)
+    for block in sorted((block for block in kept if block.rivals), key=posterior.evidence):
         rank = sum(other.term.kind == block.term.kind for other in kept)
-        if not posterior.evidence(block) >= least_evidence(block.rivals, rank):
+        if not posterior.evidence(block) >= least_evidence(block, rank) + slight:
             posterior.drop(block)
             kept.remove(block)
     return tuple(kept)

@@ -20,7 +20,7 @@ from .firth import fit_firth
 from .information import Design
 from .record import Training
 from .splitter import folds_of
-from .terms import fit_features
+from .terms import NothingToLearn, fit_features
 from .validation import cross_validate
 
 Progress = Callable[[str | None], object]  # called with a new stage's name, and for each step
@@ -46,7 +46,7 @@ def fit_exactly(data: Dataset, settings: Settings, progress: Progress = lambda _
         progress("Scoring out of fold")
         try:
             features = fit_features(sample, settings)
-        except UserError:  # all rows together had features, so here none of them varies
+        except NothingToLearn:  # the columns vary only in this fold's held-out rows
             return None
         part = encode(sample, features, exact=not settings.standardize)
         return cast(SavedModel, _solve(part, features, settings, lambda _: progress(None)).model)

@@ -4,15 +4,18 @@ With g the gradient and h the curvature along uncorrelated features, a prior var
 log evidence sum(g^2 s / (1 + h s) - log(1 + h s)) / 2. The best of a few variances is taken.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 
-from .evidence import VARIANCES, Cases
+from .evidence import VARIANCES, Cases, precision, sampled
 
 STRENGTHS = (1, 4, 16, 64, 256)  # the variances tried, times the block's whole curvature
-SCREENED_ROWS = 6_000  # for each class; more are sampled
+CURVATURE_ROWS = 4_000  # of more, a sample gives the curvatures
 
 
 class Gains(NamedTuple):
@@ -20,82 +23,108 @@ class Gains(NamedTuple):
     variance: np.ndarray
 
 
-def _by_class(cases: Cases, log_p: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each class: each row's residual and curvature, and a sample of rows with theirs."""
-    factor = np.sqrt(len(cases.classes) / len(cases.distinct) / cases.ridge)
-    for k, curvature in enumerate(cases.curvatures(log_p)):
-        residuals = factor * cases.weights * ((cases.y == k) - np.exp(log_p[:, k]))
-        chances = (curvature * SCREENED_ROWS / curvature.sum()).clip(max=1)
-        rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
-        yield (
-            residuals.astype(np.float32),
-            rows,
-            (curvature[rows] / chances[rows]).astype(np.float32),
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    cases: Cases
+    values: np.ndarray  # classes x rows
+    rows: np.ndarray  # a sample,
+    curvatures: np.ndarray  # and its rows' parts in each class's Hessian
+    freedom: float
+
+    @classmethod
+    def of(cls, cases: Cases, log_p: np.ndarray) -> Self:
+        values = cases.residuals(log_p) * np.sqrt(cases.mirrored / cases.ridge)
+        curvatures, freedom = cases.curvatures(log_p)
+        rows, chances = sampled((curvatures / curvatures.sum(1)[:, None]).sum(0), CURVATURE_ROWS)
+        curvatures = (curvatures[:, rows] / chances).clip(1e-20)
+        return cls(
+            cases, values.astype(np.float32), rows, curvatures.astype(np.float32), float(freedom)
         )
 
-
-def _uncorrelated(
-    x: np.ndarray, rows: np.ndarray, curvature: np.ndarray, line: np.ndarray | None = None
-) -> np.ndarray:
-    """Centred, clear of `line`, and rotated, which leaves the prior as it is."""
-    x = x - (x[:, rows] @ curvature / curvature.sum())[:, None]
-    if line is not None:
-        line = line - line[rows] @ curvature / curvature.sum()
-        weighted = line[rows] * curvature
-        x -= np.outer(x[:, rows] @ weighted / (line[rows] @ weighted + 1e-30), line)
-    if len(x) == 1:
-        return x
-    return np.linalg.eigh((x[:, rows] * curvature) @ x[:, rows].T).eigenvectors.T @ x
-
-
-def _best(
-    gradients: list[np.ndarray],
-    curvatures: list[np.ndarray],
-    freedom: float,
-    total: Callable[[np.ndarray], np.ndarray],
-    spread: Callable[[np.ndarray], np.ndarray],
-) -> Gains:
-    """`total` sums each block's features, and `spread` gives each feature its block's value."""
-    unit = len(curvatures) / (total(np.sum(curvatures, 0)) + 1e-9)
-    variances = np.clip(np.multiply.outer(STRENGTHS, unit), *VARIANCES)
-    evidence = np.zeros_like(variances)
-    for at, variance in enumerate(variances):
-        s = spread(variance)
-        gains = (
-            g * g * s / (1 + h * s) - freedom * np.log1p(h * s)
-            for g, h in zip(gradients, curvatures, strict=True)
+    def gains(self, blocks: list[np.ndarray], line: np.ndarray | None = None) -> Gains:
+        """For each block of features x rows alone, beside a `line` that the model has already."""
+        held = [np.ones(len(self.cases.y), np.float32)] + ([] if line is None else [line])
+        x, first = np.vstack([*held, *blocks]), len(held)
+        some = x[:, self.rows]
+        hessians = ((some * self.curvatures[:, None]) @ some.T).astype(float)
+        gradients = (self.values @ x.T).astype(float)[..., None]
+        taken = hessians[:, :, :first] @ np.linalg.pinv(hessians[:, :first, :first], hermitian=True)
+        gradients, hessians = (
+            gradients - taken @ gradients[:, :first],
+            hessians - taken @ hessians[:, :first],
         )
-        evidence[at] = total(sum(gains, np.zeros_like(s))) / 2
-    return Gains(evidence.max(0), np.take_along_axis(variances, evidence.argmax(0)[None], 0)[0])
+        widths, along = np.array([len(block) for block in blocks]), []
+        for start, stop in pairwise(np.cumsum([first, *widths])):
+            values, vectors = np.linalg.eigh(hessians[:, start:stop, start:stop])
+            along.append([(vectors.mT @ gradients[:, start:stop])[..., 0], values.clip(0)])
+        gradient, curvature = np.concatenate(along, -1)
+        return self._best(
+            gradient,
+            curvature,
+            lambda values: np.add.reduceat(values, widths.cumsum() - widths),
+            lambda values: values.repeat(widths),
+        )
 
+    def joint_evidence(self, x: np.ndarray, held: np.ndarray) -> float:
+        """For features x rows, less what the model's own, `held`, could do in their place.
 
-def single_gains(
-    cases: Cases, log_p: np.ndarray, x: np.ndarray, line: np.ndarray | None = None
-) -> tuple[float, float]:
-    """For features x rows, beside a `line` that the model has already."""
-    gradients, curvatures = [], []
-    for residuals, rows, curvature in _by_class(cases, log_p):
-        own = _uncorrelated(x, rows, curvature, line)
-        gradients.append(own @ residuals)
-        curvatures.append(np.square(own[:, rows]) @ curvature)
-    found = _best(gradients, curvatures, cases.freedom, lambda v: v.sum(keepdims=True), lambda v: v)
-    return float(found.evidence[0]), float(found.variance[0])
+        Those are scaled to the standard normal prior. Where columns are nearly collinear, this
+        sees gains that no term shows alone.
+        """
+        every, first = torch.from_numpy(np.vstack([held[:, self.rows], x[:, self.rows]])), len(held)
+        gradients, curvatures = [], []
+        for gradient, curvature in zip(
+            self.values @ x.T, torch.from_numpy(self.curvatures), strict=True
+        ):
+            hessian = precision(every.T.clone(), curvature)
+            root = torch.linalg.cholesky(hessian)[first:, first:]
+            values, vectors = torch.linalg.eigh(root @ root.T)
+            gradients.append(gradient @ vectors.numpy())
+            curvatures.append((values.numpy() - 1).clip(0))
+        gains = self._best(
+            np.array(gradients),
+            np.array(curvatures),
+            lambda own: own.sum(keepdims=True),
+            lambda own: own,
+        )
+        return float(gains.evidence[0])
 
+    def pair_gains(self, bases: list[np.ndarray]) -> Gains:
+        """Bases x bases, for the products of each two. A basis is functions x rows."""
+        widths, every = np.array([len(basis) for basis in bases]), np.vstack(bases)
+        starts, gradients, curvatures = widths.cumsum() - widths, [], []
+        for residuals, curvature in zip(self.values, self.curvatures, strict=True):
+            x = every - (every[:, self.rows] @ curvature / curvature.sum())[:, None]
+            some = x[:, self.rows]
+            # A rotation leaves the prior as it is, and makes a basis' functions uncorrelated.
+            for own in map(slice, starts[widths > 1], (starts + widths)[widths > 1], strict=True):
+                rotation = np.linalg.eigh((some[own] * curvature) @ some[own].T).eigenvectors.T
+                x[own], some[own] = rotation @ x[own], rotation @ some[own]
+            gradients.append((x * residuals) @ x.T)
+            root = np.sqrt(curvature)
+            squares, some = np.square(some) * root, some * root
+            means = np.square(some @ some.T) / curvature.sum()
+            curvatures.append((squares @ squares.T - means).clip(0))
+        return self._best(
+            np.array(gradients),
+            np.array(curvatures),
+            lambda values: np.add.reduceat(np.add.reduceat(values, starts, 0), starts, 1),
+            lambda values: values.repeat(widths, 0).repeat(widths, 1),
+        )
 
-def pair_gains(cases: Cases, log_p: np.ndarray, bases: list[np.ndarray]) -> Gains:
-    """Bases x bases, for the products of each two. A basis is functions x rows."""
-    widths = np.array([len(basis) for basis in bases])
-    starts, gradients, curvatures = widths.cumsum() - widths, [], []
-    for residuals, rows, curvature in _by_class(cases, log_p):
-        x = np.concatenate([_uncorrelated(basis, rows, curvature) for basis in bases])
-        gradients.append((x * residuals) @ x.T)
-        x = x[:, rows]
-        means, squares = (x * curvature) @ x.T, np.square(x)
-        curvatures.append(((squares * curvature) @ squares.T - means**2 / curvature.sum()).clip(0))
-    return _best(
-        gradients,
-        curvatures,
-        cases.freedom,
-        lambda values: np.add.reduceat(np.add.reduceat(values, starts, 0), starts, 1),
-        lambda values: values.repeat(widths, 0).repeat(widths, 1),
-    )
+    def _best(
+        self,
+        gradients: np.ndarray,
+        curvatures: np.ndarray,
+        total: Callable[[np.ndarray], np.ndarray],
+        spread: Callable[[np.ndarray], np.ndarray],
+    ) -> Gains:
+        """`total` sums each block's features, and `spread` gives each its block's value."""
+        unit = 1 / (total(curvatures.mean(0)) + 1e-9)
+        variances = np.clip(np.multiply.outer(STRENGTHS, unit), *VARIANCES).astype(gradients.dtype)
+        evidence, squares = np.zeros_like(variances), np.square(gradients)
+        for at, variance in enumerate(map(spread, variances)):
+            shrink = 1 + curvatures * variance
+            gains = squares * variance / shrink - self.freedom * np.log(shrink)
+            evidence[at] = total(gains.sum(0)) / 2
+        return Gains(evidence.max(0), np.take_along_axis(variances, evidence.argmax(0)[None], 0)[0])

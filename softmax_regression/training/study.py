@@ -14,10 +14,9 @@ from ..solver import Fold, Rows, Stopping, search
 from .evidence import VARIANCES, Cases, Model
 from .splitter import folds_of
 
-SEARCH_ROWS = (2_000, 20_000)  # of more, a sample is used: the lower number for the widest tables
-SEARCH_CELLS = 2**24
+AMPLE_ROWS = 15_000  # from here, one fold's rows are enough to choose terms on and to judge them
 ENOUGH_HELD = 3_000  # rows; no further fold is tried
-DECIDED = 3.0  # standard errors; nor if every comparison is this clear
+FEWEST_HELD, DECIDED = 500, 3.0  # nor with so many rows, and a lead of so many standard errors
 SHARPNESS = (0.7, 0.85, 1.0, 1.2, 1.5, 2.0, 3.0)  # of the logits: the search for C will tune that
 
 
@@ -51,11 +50,29 @@ class Study:
     seed: int
 
     @classmethod
-    def of(cls, train: Sample, width: int, class_weight: str | None, bias: bool, seed: int) -> Self:
-        sample, chances = thinned(train, int(np.clip(SEARCH_CELLS // width, *SEARCH_ROWS)), seed)
+    def of(
+        cls, train: Sample, rows: int, class_weight: str | None, bias: bool = True, seed: int = 0
+    ) -> Self:
+        sample, chances = thinned(train, rows, seed)
         if class_weight:  # which undoes the sampling
             chances = np.ones_like(chances)
         return cls(sample, chances, case_weights(sample, class_weight), bias, seed)
+
+    def redundancy(self, cases: Cases, log_p: np.ndarray) -> float:
+        """How many rows are worth one case, where the rows of a unit share their residuals."""
+        if (units := self.sample.units) is None:
+            return 1.0
+        residuals = cases.residuals(log_p)
+        by_unit = np.array([np.bincount(units, own) for own in residuals])
+        return max(1.0, float(np.square(by_unit).sum() / (np.square(residuals).sum() + 1e-30)))
+
+    def discounted(self, model: Model) -> tuple[Self, Model]:
+        """With weights that count cases. Else a curve would find evidence in each unit's rows."""
+        if (factor := self.redundancy(model.cases, model.log_p)) == 1:
+            return self, model
+        study = replace(self, weights=self.weights / factor)
+        cases = Cases.of(self.sample.y, study.weights)
+        return study, replace(model, cases=cases, variance=model.variance * factor)
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -65,7 +82,11 @@ class Study:
             seen = np.bincount(y, train) > 0
             if seen.sum() > 1 and (held := held * seen[y]).any():
                 usable.append(Fold(train * factors, held * factors))
-        return usable
+        return usable[:1] if self.is_ample else usable
+
+    @property
+    def is_ample(self) -> bool:
+        return len(self.sample) >= AMPLE_ROWS
 
     def start(self, features: Features) -> Model:
         """The model of these features on all rows, with C by cross-validation."""
@@ -84,13 +105,11 @@ class Study:
         """The model of `start`, on a fold's training rows."""
         cases = Cases.of(self.sample.y, fold.train)
         kept = np.searchsorted(model.cases.classes, cases.classes)
-        intercepts = _log_shares(cases) if self.bias else None
-        if not model.weights.size:
-            return replace(model, cases=cases, weights=model.weights[kept], intercepts=intercepts)
         intercepts = None if model.intercepts is None else model.intercepts[kept]
-        return replace(
-            model, cases=cases, weights=model.weights[kept], intercepts=intercepts
-        ).fitted()
+        if self.bias and not model.weights.size:
+            intercepts = _log_shares(cases)
+        model = replace(model, cases=cases, weights=model.weights[kept], intercepts=intercepts)
+        return model.fitted() if model.weights.size else model
 
 
 def _log_shares(cases: Cases) -> np.ndarray:
@@ -136,7 +155,7 @@ class Contest:
             parts /= np.sqrt(np.hstack(self.counts))
         return float(gain / (math.sqrt(parts @ parts) / weights.sum() + 1e-9))
 
-    def is_over(self, comparisons: list[tuple[int, int]]) -> bool:
-        return sum(map(len, self.rows)) >= ENOUGH_HELD or all(
-            abs(self.lead(*pair)) >= DECIDED for pair in comparisons
-        )
+    def is_over(self, model: int) -> bool:
+        """Whether more folds are needless, to compare a model with the first."""
+        held = sum(map(len, self.rows))
+        return held >= ENOUGH_HELD or (held >= FEWEST_HELD and abs(self.lead(model, 0)) >= DECIDED)

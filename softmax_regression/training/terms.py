@@ -27,6 +27,12 @@ from .study import Study
 from .texts import SUPPORT, weigh_text
 
 TEXT_WEIGHTS = limits.WEIGHTS // 10  # tokens x classes; with many classes, fewer tokens are kept
+SEARCH_ROWS = (2_000, 20_000)  # of more, a sample is used: the lower number for the widest tables
+SEARCH_CELLS = 2**24
+
+
+class NothingToLearn(UserError):
+    """No column varies in these rows."""
 
 
 def fit_features(train: Sample, settings: Settings) -> Features:
@@ -50,7 +56,7 @@ def fit_features(train: Sample, settings: Settings) -> Features:
     features = Features(terms)
     _check_size(features, source)
     if auto or named.curves or named.pairs:
-        features = _with_shapes(train, features, named, free, settings)
+        features = _with_shapes(train, features, named, settings)
     wanted = list(named.text)
     if not wanted and all(term.name in free for term in features.terms):  # text is all there is
         wanted, free = free, []
@@ -58,7 +64,7 @@ def fit_features(train: Sample, settings: Settings) -> Features:
         features = _with_texts(train, features, wanted, free * auto, settings)
     if not features.terms:
         reasons = listed(f"'{name}': {why}" for name, why in left_out(source, features).items())
-        raise UserError(
+        raise NothingToLearn(
             f"no column is left to learn from ({reasons or 'there is only the label'})."
         )
     _check_size(features, source)
@@ -88,21 +94,19 @@ def _linear_terms(
 
 
 def _study(train: Sample, features: Features, settings: Settings) -> Study:
-    width = features.row_entries or 1
-    return Study.of(train, width, settings.class_weight, settings.bias, settings.seed)
+    rows = int(np.clip(SEARCH_CELLS // (features.row_entries or 1), *SEARCH_ROWS))
+    return Study.of(train, rows, settings.class_weight, settings.bias, settings.seed)
 
 
-def _with_shapes(
-    train: Sample, linear: Features, named: Named, texts: list[str], settings: Settings
-) -> Features:
+def _with_shapes(train: Sample, linear: Features, named: Named, settings: Settings) -> Features:
     """With curves, pairs and dates."""
     auto = settings.terms == "auto"
     unpenalised = settings.solver == "newton" and settings.fixed_C == math.inf
     if (unpenalised and not auto) or np.count_nonzero(train.class_totals()) < 2:
         return Features(without_penalty(train, linear.terms, named), searched=auto)
     study = _study(train, linear, settings)
-    usable = {term.name: term for term in linear.terms if term.name not in texts}
-    choice = choose(study, study.start(linear), Candidates(study.sample, usable), named, auto)
+    study, start = study.discounted(study.start(linear))
+    choice = choose(study, start, Candidates.of(study.sample, linear), named, auto)
     curves = {term.name: term for term in choice.terms if isinstance(term, Curve)}
     pairs = [term for term in choice.terms if isinstance(term, Pair)]
     if unpenalised:  # nothing would hold many features back
@@ -121,7 +125,7 @@ def _with_texts(
     terms, notes = features.terms, list(features.notes)
     most = min(MOST_TOKENS, TEXT_WEIGHTS // 2 // len(train.source.classes))
     for name in (*wanted, *optional):
-        text = Text.fit(name, cast(Coded, train.values(name)), train.weights, most)
+        text = Text.fit(name, cast(Coded, train.values(name)), train.weights, train.units, most)
         if text is None:
             notes.append(f"No word of {name} is in {FEWEST_ROWS} rows, so it is no text term.")
             continue

@@ -34,7 +34,7 @@ def weigh_text(
             models.append(model := replace(model, linear=X).fitted())
         contest.add(models, fold)
         best = min(range(1, len(models)), key=contest.loss)
-        if contest.is_over([(best, 0)]):
+        if contest.is_over(best):
             break
     sized = replace(text, size=float(f"{sizes[best - 1]:.3g}"))
     return sized, contest.loss(0), contest.loss(best), contest.lead(best, 0)
