@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model._base import SparseCoefMixin
-from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils import assert_all_finite
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -26,6 +27,8 @@ from ..solver import Rows, Solution, Stopping, usable_device
 
 FLOATS = (np.float64, np.float32, np.float16)
 SOLVERS = "auto lbfgs liblinear newton-cd newton-cd-gram newton-cg newton-cholesky sag saga"
+# Rounding to float32 moves a logit by 6e-8 of its terms. Past this sum of them, that could show.
+FLOAT32_TERMS = 1e3
 UNSET = StrOptions({"deprecated"})  # what scikit-learn's get_params() holds for a retired parameter
 
 
@@ -83,6 +86,8 @@ class SoftmaxBase(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         "intercept_scaling": [Interval(Real, 0, None, closed="neither"), UNSET],
     }
     _dtype: type = np.float64  # of predictions for input that is not float64
+    coef_: np.ndarray
+    intercept_: np.ndarray
     l1_ratio: float
     tol: float
     max_iter: int
@@ -102,14 +107,22 @@ class SoftmaxBase(ClassifierMixin, SparseCoefMixin, BaseEstimator):
     @property
     def penalty(self) -> str:
         """`SelectFromModel` reads this, to keep all the features that a lasso has kept."""
-        return {0: "l2", 1: "l1"}.get(getattr(self, "l1_ratio_", self.l1_ratio), "elasticnet")  # type: ignore[arg-type]
+        l1_ratio = np.max(getattr(self, "l1_ratio_", self.l1_ratio))
+        return {0: "l2", 1: "l1"}.get(l1_ratio, "elasticnet")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, np.ndarray | None]:
+    def _refuse_unrouted(self, params: dict[str, Any]) -> None:
+        if params and not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"Passing {', '.join(params)} is only supported if enable_metadata_routing=True."
+            )
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Rows, np.ndarray | None]:
+        """X as an array or a sparse matrix, the solver's rows, and their weights."""
         self._validate_params()
         X, y = from_tensor(X), from_tensor(y)
         whole_labels = type(y) is np.ndarray and y.dtype.kind in "iub"
@@ -147,10 +160,11 @@ class SoftmaxBase(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         if sparse.issparse(X) and not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        self.classes_ = classes
+        self.classes_, self.solver_ = classes, "newton"
         self._dtype = np.float32 if X.dtype != np.float64 else np.float64
         device = usable_device(self.device)
-        return Rows(X, labels, len(classes), intercept=self.fit_intercept, device=device), weights
+        rows = Rows(X, labels, len(classes), intercept=self.fit_intercept, device=device)
+        return X, rows, weights
 
     def _stopping(self) -> Stopping:
         numbers = count(1)
@@ -169,18 +183,25 @@ class SoftmaxBase(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         try:
             yield
         except FloatingPointError as error:
-            self._check_finite(
-                check_array(from_tensor(X), accept_sparse="csr", ensure_all_finite=False)
-            )
+            self._check_finite(X)
             raise ValueError(f"Input X cannot be fitted: {error}.") from None
 
-    def _keep(self, result: Solution) -> Self:
-        self.coef_, self.intercept_ = as_fitted(result.weights, result.intercepts)
-        self.n_iter_ = np.array([len(result.history)], dtype=np.int32)
+    def _attributes(self, result: Solution) -> dict[str, np.ndarray]:
+        coef, intercept = as_fitted(result.weights, result.intercepts)
+        n_iter = np.array([len(result.history)], dtype=np.int32)
+        return {"coef_": coef, "intercept_": intercept, "n_iter_": n_iter}
+
+    def _match_dtype(self, X: Any) -> None:
+        """float32 features get float32 coefficients, unless they lie too far from zero for that."""
+        if self._dtype == np.float32 and (abs(X[:8]) @ abs(self.coef_).T).max() < FLOAT32_TERMS:
+            self.coef_ = self.coef_.astype(np.float32)
+            self.intercept_ = self.intercept_.astype(np.float32)
+
+    def _keep(self, result: Solution) -> None:
+        self.__dict__.update(self._attributes(result))
         if result.problem:
             message = f"{type(self).__name__} did not converge: {result.problem}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self
 
     def _score(self, X: Any, probabilities: bool) -> np.ndarray:
         """Logits or probabilities, rows x classes, a cache-sized block at a time."""
@@ -197,7 +218,7 @@ class SoftmaxBase(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         weights, intercepts = self.coef_, np.asarray(self.intercept_).reshape(-1, 1)
         # float32 products lose the digits that a large intercept cancels.
         if dtype == np.float32 and np.abs(intercepts).max() < 100:
-            weights, intercepts = weights.astype(dtype), intercepts.astype(dtype)
+            weights, intercepts = weights.astype(dtype, copy=False), intercepts.astype(dtype)
         scores = np.empty((X.shape[0], n_classes), dtype)
         blocks = spans(len(X), X.shape[1] // 8 + n_classes, 2**17) if dense else [slice(None)]
         for span in blocks:

@@ -1,18 +1,24 @@
 """One fit, in place of `LogisticRegression`."""
 
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn import get_config
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.metadata_routing import process_routing
 
 from ..solver import MAX_ITER, TOL, fit
 from .base import UNSET, SoftmaxBase, reciprocal
+from .callbacks import fit_watched
 
 
-class SoftmaxClassifier(SoftmaxBase):
+class SoftmaxClassifier(CallbackSupportMixin, SoftmaxBase):
     """Multinomial logistic regression, in place of scikit-learn's `LogisticRegression`.
 
     The parameters and fitted attributes are those of `LogisticRegression`, except:
@@ -66,22 +72,41 @@ class SoftmaxClassifier(SoftmaxBase):
         self.dual = dual
         self.intercept_scaling = intercept_scaling
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows, weights = self._prepare(X, y, sample_weight)
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """With metadata routing, `params` go to the callbacks that request them."""
+        self._refuse_unrouted(params)
+        matrix, rows, weights = self._prepare(X, y, sample_weight)
+        step = partial(fit, rows, weights, self._C(), self.l1_ratio)
+        stopping, start = self._stopping(), self._start()
+        with self._naming_bad_values(matrix):
+            if hasattr(self, "_skl_callbacks") or params:
+                routed = self._for_callbacks(sample_weight, params)
+                result = fit_watched(self, step, stopping, start, {"X": X, "y": y}, routed)
+            else:
+                result = step(stopping, start)
+        self._keep(result)
+        self._match_dtype(matrix)
+        return self
+
+    def _C(self) -> float:
         C = 1.0 if isinstance(self.C, str) else float(self.C)
-        if self.alpha != 1:
-            if C != 1:
-                raise ValueError("You must set either 'alpha' or 'C', but not both.")
-            C = float(reciprocal(self.alpha))
-        start = None
-        if self.warm_start and hasattr(self, "coef_"):
-            coef: Any = self.coef_
-            coef = coef.toarray() if sparse.issparse(coef) else coef
-            intercept = self.intercept_
-            if len(coef) == 1:
-                coef, intercept = np.r_[-coef, coef] / 2, np.r_[-intercept, intercept] / 2
-            if coef.shape == (rows.n_classes, self.n_features_in_):
-                start = coef, intercept
-        with self._naming_bad_values(X):
-            result = fit(rows, weights, C, self.l1_ratio, self._stopping(), start)
-        return self._keep(result)
+        if self.alpha != 1 and C != 1:
+            raise ValueError("You must set either 'alpha' or 'C', but not both.")
+        return C if self.alpha == 1 else float(reciprocal(self.alpha))
+
+    def _start(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        coef: Any = self.coef_
+        coef = np.asarray(coef.toarray() if sparse.issparse(coef) else coef, float)
+        intercept = np.asarray(self.intercept_, float)
+        if len(coef) == 1:
+            coef, intercept = np.r_[-coef, coef] / 2, np.r_[-intercept, intercept] / 2
+        fits = coef.shape == (len(self.classes_), self.n_features_in_)
+        return (coef, intercept) if fits else None
+
+    def _for_callbacks(self, sample_weight: Any, params: dict[str, Any]) -> Bunch:
+        if get_config()["enable_metadata_routing"]:
+            return process_routing(self, "fit", sample_weight=sample_weight, **params).callback
+        return Bunch(**self._get_manual_callback_params(sample_weight))

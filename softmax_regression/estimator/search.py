@@ -1,8 +1,6 @@
 """The search for the penalty, in place of `LogisticRegressionCV`."""
 
-import copy
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,16 +10,17 @@ import torch
 from sklearn import get_config
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, check_array, check_random_state
-from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from ..solver import FOLD_TOL, MAX_ITER, TOL, Fold, Rows, SearchPath, fit, stratified_folds, trace
 from .base import UNSET, SoftmaxBase, as_fitted, from_tensor, reciprocal
-from .classifier import SoftmaxClassifier
+from .scoring import Scorer, held_out_scores, told_of
 
 OWN_SCORING = ("auto", "warn")  # the second is what scikit-learn's get_params() holds
 GRID_SIZE = 10  # scikit-learn's
+TRACE = 1e-9  # of a row's weight: too little to learn from
 
 
 class _Traced(NamedTuple):
@@ -32,6 +31,14 @@ class _Traced(NamedTuple):
     scores: np.ndarray
     coefs: np.ndarray  # x classes x features, with the intercept last
     iterations: np.ndarray
+
+
+def _made_usable(fold: Fold, rows: Rows) -> Fold:
+    """The solver skips a fold that lacks the classes to be scored. A trace of them keeps it."""
+    seen = np.bincount(rows.all_labels, fold.train, rows.n_classes) > 0
+    if seen.sum() > 1 and fold.held[seen[rows.all_labels]].any():
+        return fold
+    return Fold(fold.train + TRACE * fold.held * ~seen[rows.all_labels], fold.held)
 
 
 class SoftmaxClassifierCV(SoftmaxBase):
@@ -47,7 +54,7 @@ class SoftmaxClassifierCV(SoftmaxBase):
     Then `C_` is the chosen value, `Cs_` holds the values tried, and `scores_` their negative log
     losses, folds x values.
 
-    With `alphas`, `l1_ratios`, `scoring`, `refit=False` or `use_legacy_attributes=False` it makes
+    With `alphas`, `l1_ratios`, `scoring`, `refit=False` or `use_legacy_attributes` it makes
     the search of `LogisticRegressionCV`: that one's default grid and folds, every value tried,
     and its shapes for `scores_` and `n_iter_`.
     """
@@ -61,7 +68,7 @@ class SoftmaxClassifierCV(SoftmaxBase):
         "cv": ["cv_object"],
         "scoring": [StrOptions({*get_scorer_names(), *OWN_SCORING}), callable, None],
         "refit": ["boolean"],
-        "use_legacy_attributes": [Options(bool, {False}), UNSET],
+        "use_legacy_attributes": ["boolean", UNSET],
     }
 
     def __init__(
@@ -116,23 +123,30 @@ class SoftmaxClassifierCV(SoftmaxBase):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
         """`groups` goes to the splitter. With metadata routing, `params` go where requested."""
-        rows, weights = self._prepare(X, y, sample_weight)
+        matrix, rows, weights = self._prepare(X, y, sample_weight)
         Cs, l1_ratios = self._grid(), self._l1_ratios()
         for_splitter, for_scorer = self._route(weights, sample_weight, groups, params)
         folds = self._folds(X, rows.all_labels, weights, for_splitter)
-        folds = list(folds) if self._is_exhaustive else folds
-        with self._naming_bad_values(X):
+        if self._is_exhaustive:
+            folds = [_made_usable(fold, rows) for fold in folds]
+        with self._naming_bad_values(matrix):
             traces = [self._trace(rows, weights, ratio, folds, Cs) for ratio in l1_ratios.tolist()]
         if self._is_exhaustive and not traces[0].path.folds:
-            raise ValueError("No fold has two classes to train on and a row to score.")
-        if self._scorer() is not None:
-            traces = [self._rescored(each, X, rows, list(folds), for_scorer) for each in traces]
+            raise ValueError("No fold has a row to score.")
 
         # The values of C return to the order in which they were given.
         tried = np.array(traces[0].path.Cs)
         order = np.arange(len(tried))
         if self._is_exhaustive and Cs is not None:
             order = np.searchsorted(tried, Cs)
+        if scorer := self._scorer():
+            for traced in traces:
+                for number, fold in enumerate(traced.path.folds):
+                    held = np.flatnonzero(list(folds)[fold].held)
+                    fits = map(self._parted, traced.coefs[number, order])
+                    traced.scores[number, order] = held_out_scores(
+                        scorer, fits, self.classes_, (matrix, rows.all_labels), held, for_scorer
+                    )
         scores, coefs, iterations = (
             np.stack([getattr(each, name)[:, order] for each in traces], 1)
             for name in ("scores", "coefs", "iterations")
@@ -142,8 +156,8 @@ class SoftmaxClassifierCV(SoftmaxBase):
             best = np.unravel_index(by_C.sum(0).argmax(), by_C.shape[1:])
             chosen, l1_ratio = traces[best[1]], float(l1_ratios[best[1]])
             C = float(Cs[best[0]]) if self._is_exhaustive else chosen.path.C
-            start = chosen.start if chosen.path.C == C else None
-            with self._naming_bad_values(X):
+            start = None if self._is_exhaustive else chosen.start
+            with self._naming_bad_values(matrix):
                 self._keep(fit(rows, weights, C, l1_ratio, self._stopping(), start))
         else:
             best = np.unravel_index(by_C.reshape(len(by_C), -1).argmax(1), by_C.shape[1:])
@@ -153,10 +167,13 @@ class SoftmaxClassifierCV(SoftmaxBase):
             C, l1_ratio = Cs[best[0]].mean(), l1_ratios[best[1]].mean()
             if self.Cs is None or isinstance(self.Cs, str):
                 C = float(reciprocal(reciprocal(Cs[best[0]]).mean()))
+        self._match_dtype(matrix)
         self._keep_choice(C, Cs, l1_ratio, l1_ratios)
         self.coefs_paths_, self.scores_ = coefs, scores if self._is_exhaustive else scores[:, 0]
         if self._is_exhaustive:
             self.n_iter_ = iterations
+        if self.use_legacy_attributes is True:
+            self._arrange_by_class()
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
@@ -188,17 +205,11 @@ class SoftmaxClassifierCV(SoftmaxBase):
             or self.l1_ratios is not None
             or self.scoring not in OWN_SCORING
             or not self.refit
-            or not self.use_legacy_attributes
+            or isinstance(self.use_legacy_attributes, bool)
         )
 
     def _is_routing(self) -> bool:
         return get_config()["enable_metadata_routing"] and self.scoring not in OWN_SCORING
-
-    def _refuse_unrouted(self, params: dict[str, Any]) -> None:
-        if params and not get_config()["enable_metadata_routing"]:
-            raise ValueError(
-                f"Passing {', '.join(params)} is only supported if enable_metadata_routing=True."
-            )
 
     def _route(
         self, weights: np.ndarray | None, sample_weight: Any, groups: Any, params: dict[str, Any]
@@ -294,37 +305,25 @@ class SoftmaxClassifierCV(SoftmaxBase):
             return _Traced(path, start, scores, np.empty((0, 1, *shape)), scores.astype(np.int32))
         return _Traced(path, start, scores, np.stack(coefs, 1), np.stack(iterations, 1))
 
-    def _scorer(self) -> Callable[..., float] | None:
+    def _scorer(self) -> Scorer | None:
         """None where the solver's own log loss serves."""
         if self.scoring in (*OWN_SCORING, "neg_log_loss") and not self._is_routing():
             return None
-        return get_scorer(self.scoring or "accuracy")
+        return told_of(self.classes_, get_scorer(self.scoring or "accuracy"))
 
-    def _rescored(
-        self, traced: _Traced, X: Any, rows: Rows, folds: list[Fold], keywords: dict[str, Any]
-    ) -> _Traced:
-        scorer, model = self._scorer(), SoftmaxClassifier()
-        assert scorer is not None
-        model.classes_, scores = self.classes_, np.empty_like(traced.scores)
-        # A fold may lack a class, so a metric that can be told of all classes is.
-        metric, options = getattr(scorer, "_score_func", None), getattr(scorer, "_kwargs", {})
-        if metric and "labels" not in options and "labels" in inspect.signature(metric).parameters:
-            scorer = copy.copy(scorer)
-            scorer._kwargs = options | {"labels": self.classes_}  # type: ignore[attr-defined]
-            if rows.n_classes == 2 and "pos_label" in inspect.signature(metric).parameters:
-                scorer._kwargs.setdefault("pos_label", self.classes_[1])  # type: ignore[attr-defined]
-        X = check_array(from_tensor(X), accept_sparse="csr", ensure_all_finite=False)
-        for number, fold in enumerate(traced.path.folds):
-            held = np.flatnonzero(folds[fold].held)
-            own = {
-                name: _safe_indexing(value, held) if np.shape(value)[:1] == X.shape[:1] else value
-                for name, value in keywords.items()
-            }
-            data = X[held], self.classes_[rows.all_labels[held]]
-            for position, coef in enumerate(traced.coefs[number]):
-                model.coef_, model.intercept_ = self._parted(coef)
-                scores[number, position] = scorer(model, *data, **own)
-        return traced._replace(scores=scores)
+    def _arrange_by_class(self) -> None:
+        """The attributes' shapes before scikit-learn 1.10."""
+        classes = self.classes_[-len(self.coef_) :]
+        self.__dict__.update(
+            coefs_paths_=dict(
+                zip(classes, self.coefs_paths_.transpose(3, 0, 2, 1, 4), strict=True)
+            ),
+            scores_=dict.fromkeys(classes, self.scores_.swapaxes(1, 2)),
+            n_iter_=self.n_iter_.swapaxes(1, 2)[None],
+            C_=np.full(len(classes), self.C_),
+            alpha_=np.full(len(classes), self.alpha_),
+            l1_ratio_=np.full(len(classes), self.l1_ratio_),
+        )
 
     def _parted(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (coef[:, :-1], coef[:, -1]) if self.fit_intercept else (coef, np.zeros(len(coef)))
