@@ -1,11 +1,11 @@
 """From data to batches in four steps: load, split, standardise and batch."""
 
 from collections.abc import Iterator
+from importlib.resources import files
 
 import numpy as np
 import torch
 from torch import Tensor
-lazy from sklearn.datasets import load_wine
 
 from softmax_regression.datasets.read import read_source
 from softmax_regression.datasets.source import Source
@@ -18,9 +18,10 @@ from softmax_regression.training.terms import fit_features
 
 def wine() -> Source:
     """178 Italian wines of three cultivars, with 13 chemical measurements each."""
-    bunch = load_wine()
-    classes = bunch.target_names.tolist()
-    return Source.from_arrays(bunch.data, bunch.target, bunch.feature_names, classes)
+    header, *lines = files("softmax_regression.datasets").joinpath("wine.csv").read_text().split()
+    table = np.loadtxt(lines, delimiter=",")
+    X, y = table[:, :-1], table[:, -1].astype(int)
+    return Source.from_arrays(X, y, header.split(",")[:-1], ["class_0", "class_1", "class_2"])
 
 
 def gaussians(seed: int) -> Source:

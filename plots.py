@@ -1,7 +1,7 @@
-"""The four basic pictures of a run. Each function's name is the name of its PNG."""
+"""The three basic pictures of a run. Each function's name is the name of its PNG."""
 
 import numpy as np
-from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -55,35 +55,6 @@ def predictions(run: View) -> Figure:
     axes.set(title=f"True and predicted class: {scores.accuracy:.1%} right", xticks=[])
     axes.set_ylim(-0.6, len(run.labels) - 0.4)
     figure.legend(loc="outside lower center", ncols=3, markerscale=np.sqrt(60 / size))
-    return figure
-
-
-def confusion(run: View) -> Figure:
-    """How often each true class (a row) is predicted as each class (a column)."""
-    scores = run.scores
-    counts, title = scores.confusion(), f"Confusion matrix of the {scores.name} rows"
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-    shown = np.arange(len(counts))
-    if len(counts) > 100:
-        mistakes = counts.sum(axis=1) - counts.diagonal()
-        shown = np.sort(np.argsort(-mistakes)[:40])
-        title += "\n(the 40 classes with the most mistakes)"
-    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
-    labels = [run.labels[k] for k in shown]
-
-    side = style.height_for(labels)
-    figure, axes = style.figure(width=side + 1.6, height=side + 0.4)
-    scale = PowerNorm(0.6, vmin=0, vmax=1)  # so that small shares show too
-    image = axes.imshow(shares, "Blues", scale, aspect="auto", interpolation="nearest")
-    figure.colorbar(image, label="Share of the true class", shrink=0.8)
-    if len(labels) <= 30:
-        font = {"size": np.clip(70 / len(labels), 7, 14), "ha": "center", "va": "center"}
-        for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)).tolist():
-            colour = "white" if shares[row, column] > 0.4 else "black"
-            axes.text(column, row, f"{counts[row, column]:,.0f}", font, color=colour)
-    style.name_ticks(axes.xaxis, labels)
-    style.name_ticks(axes.yaxis, labels)
-    axes.set(title=title, xlabel="Predicted class", ylabel="True class")
     return figure
 
 

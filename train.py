@@ -88,7 +88,7 @@ def main() -> int:
         else:
             training = gradient_descent(model, data, settings)
 
-        run.finish(data, training, [plots.loss, plots.predictions, plots.confusion, plots.boundary])
+        run.finish(data, training, [plots.loss, plots.predictions, plots.boundary])
     return 130 if training.interrupted else 0
 
 

@@ -31,7 +31,7 @@ def test_confusion_has_true_classes_down_and_predicted_across(viewed):
     rows = run.table("predictions")
     expected = confusion_matrix(rows.true, rows.predicted)
     assert (expected != expected.T).any()
-    axes = plots.confusion(view).axes[0]
+    axes = figures.confusion(view).axes[0]
     np.testing.assert_allclose(axes.images[0].get_array(), expected / expected.sum(1)[:, None])
     written = {text.get_position()[::-1]: int(text.get_text()) for text in axes.texts}
     assert written == dict(np.ndenumerate(expected))

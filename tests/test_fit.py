@@ -43,7 +43,7 @@ def test_a_saved_run_has_the_scripts_files_without_its_four_plots(train_on, tmp_
     missing = {path.name for path in script.folder.iterdir()} - {
         path.name for path in folder.iterdir()
     }
-    assert missing == {"loss.png", "predictions.png", "confusion.png", "boundary.png"}
+    assert missing == {"loss.png", "predictions.png", "boundary.png"}
     np.testing.assert_array_equal(load(folder).predict(frame), run.predict(frame))
     with pytest.raises(ValueError, match="not a new or empty folder"):
         run.save(folder)

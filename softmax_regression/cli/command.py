@@ -52,6 +52,7 @@ def run_command(main: Callable[[], int | None]) -> NoReturn:
     # walks them again and again, for half a second in all. Later imports must stay collectable:
     # torch.optim loads triton, which reports every object of its own that outlives the process.
     gc.freeze()
+    gc.set_threshold(100_000)  # and those later imports leave as many again
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.stdout, sys.stderr = (screen := _Screen(sys.stdout)), _Screen(sys.stderr)
     signal.signal(signal.SIGTERM, _as_ctrl_c)

@@ -1,6 +1,7 @@
 """Pictures that check the model. Each function's name is the name of its PNG."""
 
 import numpy as np
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullLocator
 
@@ -14,7 +15,36 @@ CALIBRATION_ROWS = 20_000
 
 def for_run(view: View) -> list[style.Plot]:
     searched = view.results.training.path and len(view.results.training.path.Cs) > 1
-    return [calibration, path] if searched else [calibration]
+    return [confusion, calibration, path] if searched else [confusion, calibration]
+
+
+def confusion(view: View) -> Figure:
+    """How often each true class (a row) is predicted as each class (a column)."""
+    scores = view.scores
+    counts, title = scores.confusion(), f"Confusion matrix of the {scores.name} rows"
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    shown = np.arange(len(counts))
+    if len(counts) > 100:
+        mistakes = counts.sum(axis=1) - counts.diagonal()
+        shown = np.sort(np.argsort(-mistakes)[:40])
+        title += "\n(the 40 classes with the most mistakes)"
+    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
+    labels = [view.labels[k] for k in shown]
+
+    side = style.height_for(labels)
+    figure, axes = style.figure(width=side + 1.6, height=side + 0.4)
+    scale = PowerNorm(0.6, vmin=0, vmax=1)  # so that small shares show too
+    image = axes.imshow(shares, "Blues", scale, aspect="auto", interpolation="nearest")
+    figure.colorbar(image, label="Share of the true class", shrink=0.8)
+    if len(labels) <= 30:
+        font = {"size": np.clip(70 / len(labels), 7, 14), "ha": "center", "va": "center"}
+        for row, column in np.argwhere(counts >= (0 if len(labels) <= 10 else 0.5)).tolist():
+            colour = "white" if shares[row, column] > 0.4 else "black"
+            axes.text(column, row, f"{counts[row, column]:,.0f}", font, color=colour)
+    style.name_ticks(axes.xaxis, labels)
+    style.name_ticks(axes.yaxis, labels)
+    axes.set(title=title, xlabel="Predicted class", ylabel="True class")
+    return figure
 
 
 def _in_groups(p: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> np.ndarray:

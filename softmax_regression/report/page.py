@@ -26,7 +26,7 @@ def _share(value: float | None) -> str:
 
 
 def _p_value(value: float | None) -> str:
-    return "–" if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
+    return "–" if value is None else "<\N{NO-BREAK SPACE}0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def _classes(results: Results, scores: dict[str, Any]) -> list[dict[str, Any]]:
@@ -84,6 +84,6 @@ def render_page(view: View, pictures: dict[str, bytes]) -> str:
         further=[name for name in pictures if name not in PLACED],
         key=view.lettering.key,
         fit=[solver_line(settings), *fit_lines(results, 200)],
-        data=data_lines(results.data, settings, 100),
+        data=data_lines(results.data, settings, 40),
         settings={name: files.get(name, value) for name, value in settings.to_dict().items()},
     )
