@@ -81,11 +81,12 @@ def _random_rows(y: np.ndarray, share: float, stratify: bool, seed: int) -> np.n
     chosen = np.zeros(len(y), dtype=bool)
     rows = np.flatnonzero(np.bincount(y)[y] > 1)  # a class's only row is for training
     size = min(int(np.ceil(share * len(rows))), len(rows) - 1)
-    if size > 0:
-        # Stratifying needs room for every class on both sides.
-        has_room = min(size, len(rows) - size) > y.max()
-        strata = y[rows] if stratify and has_room else None
-        chosen[train_test_split(rows, test_size=size, random_state=seed, stratify=strata)[1]] = True
+    # Stratifying needs room for every class on both sides.
+    if stratify and min(size, len(rows) - size) > y.max():
+        rows = train_test_split(rows, test_size=size, random_state=seed, stratify=y[rows])[1]
+    else:  # the rows that train_test_split would take, without the second that its import takes
+        rows = np.random.RandomState(seed).permutation(rows)[: max(size, 0)]
+    chosen[rows] = True
     return chosen
 
 
