@@ -1,6 +1,6 @@
 """Other calls from Python: predict_proba, load, standard errors and memory.
 
-python benchmarks/calls.py [predicting] [memory]
+python benchmarks/calls.py [predicting] [inference] [memory]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import statsmodels.api as sm
-from harness import capped, header, ratio, row, seconds, timed
+from harness import capped, header, ratio, row, seconds, shape, timed
 from sklearn.linear_model import LogisticRegression
 from workloads import correlated, load, mixed_table
 
@@ -80,18 +80,26 @@ def predicting() -> None:
             partial(pipeline.predict, rows.to_pandas()),
         )
 
-    X, y = correlated(100_000, 20, 5)
-    table = pl.DataFrame(X).with_columns(label=y)
 
-    def with_errors() -> None:
+def inference() -> None:
+    header("Call", "Ours", "Peer", "Its time", "Ratio")
+
+    def ours(table: pl.DataFrame) -> None:
         run = softmax_regression.fit(table, "label", C=np.inf, test_size=0)
-        if "std_error" not in run.coefficients.columns:
-            raise SystemExit("no standard errors")
+        if any(own.null_count().pipe(sum).item() for own in (run.effects, run.terms)):
+            raise SystemExit("some errors or tests are missing")
 
-    theirs = partial(lambda: sm.MNLogit(y, sm.add_constant(X)).fit(disp=False).bse)
-    compare(
-        "Fit with standard errors, 100,000 x 20, 5 classes", "MNLogit", partial(with_errors), theirs
-    )
+    def theirs(X: np.ndarray, y: np.ndarray) -> None:
+        sm.MNLogit(y, sm.add_constant(X)).fit(disp=False).get_margeff()
+
+    for size in ((1_000, 10, 3), (10_000, 20, 5), (100_000, 20, 5)):
+        X, y = correlated(*size)
+        compare(
+            f"fit with errors, tests and effects, {shape(X, y)} classes",
+            "MNLogit and get_margeff",
+            partial(ours, pl.DataFrame(X).with_columns(label=y)),
+            partial(theirs, X, y),
+        )
 
 
 def extra_memory(X: np.ndarray, y: np.ndarray) -> float:
@@ -127,7 +135,7 @@ def memory() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {part.__name__: part for part in (predicting, memory)}
+    parts = {part.__name__: part for part in (predicting, inference, memory)}
     parser.add_argument("parts", nargs="*", default=list(parts))
     for name in parser.parse_args().parts:
         parts[name]()

@@ -229,3 +229,18 @@ def test_the_table_to_paste():
     assert lines[0] == r"| Feature | 50% \& up | b |" and lines[2].startswith(r"| a\|b\_\$ |")
     assert lines[5].startswith("| colour=red (vs blue) |") and lines[5].endswith(f"| {cell} |")
     assert r"Feature & 50\% \& up & b \\" in run.to_latex() and rf"& {cell} \\" in run.to_latex()
+
+
+@pytest.mark.parametrize("strength", [0.3, 6])
+def test_likelihood_ratios_of_weak_and_overwhelming_terms_with_counts(strength):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("uvw")).assign(one=1.0)
+    logits = np.outer(X.u, [0, strength, -strength]) + np.outer(X.v, [0, 0.5, 0])
+    y, counts = (logits + rng.gumbel(size=(400, 3))).argmax(1), rng.integers(1, 4, 400)
+    run = fit(X.assign(kind=y, n=counts), "kind", weights="n", group="none", C=np.inf, test_size=0)
+    X, y = X.loc[X.index.repeat(counts)], y.repeat(counts)
+    best = {
+        name: sm.MNLogit(y, X.drop(columns=[*name])).fit(disp=False).llf for name in [*"uvw", ""]
+    }
+    found = run.terms.set_index("term").statistic[list("uvw")]
+    np.testing.assert_allclose(found, [2 * (best[""] - best[name]) for name in "uvw"], atol=1e-5)

@@ -24,7 +24,9 @@ columns = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
 )
 search = LogisticRegressionCV(
-    scoring="neg_log_loss", max_iter=1000, l1_ratios=(0,), use_legacy_attributes=False
+    scoring="neg_log_loss",
+    max_iter=1000,
+    l1_ratios=(0,),
 )
 model = make_pipeline(columns, search).fit(X, y)
 joblib.dump(model, "model.joblib")

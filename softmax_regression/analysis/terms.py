@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc
 
 from ..datasets.encoded import Part
 from ..features.layout import Features
 from ..saved.model import SavedModel
-from ..solver import Rows, Stopping, fit
 from .coefficients import Baseline
 from .covariance import Covariance
+from .refits import Refits
 
 SAMPLED_CELLS = 2**22  # importances are from so many numbers, or from all
 REFITTING_WORK = 2e9  # terms x rows x weights; beyond it, Wald tests stand in for refits
@@ -69,13 +68,13 @@ def term_table(
         contrasts = [
             _contrasts(known, where, redundant.get(where.start)) for _, where in features.placed
         ]
-        z = known.design.rows(known.design.part.dense(slice(None))) if by_likelihood else None
+        refits = Refits(known)
         tests = [
             (math.nan, math.nan)
             if not len(own)
+            else refits.test(own)
+            if by_likelihood
             else known.wald(np.kron(np.eye(n_others), own))
-            if z is None
-            else _likelihood_ratio(known, z, own)
             for own in contrasts
         ]
         statistics, p_values = np.transpose(tests)
@@ -100,31 +99,3 @@ def _contrasts(known: Covariance, where: slice, baseline: int | None) -> np.ndar
         return contrasts
     directions, sizes, _ = np.linalg.svd(contrasts @ known.design.dependent)
     return directions[:, np.count_nonzero(sizes > 1e-6) :].T @ contrasts
-
-
-def _likelihood_ratio(
-    known: Covariance, z: np.ndarray, contrasts: np.ndarray
-) -> tuple[float, float]:
-    """Refit with the contrasts at zero, from where the quadratic approximation puts the optimum."""
-    design, theta = known.design, known.theta
-    y, total = design.part.y, design.weights.sum()
-    every = np.kron(np.eye(len(theta)), contrasts)
-    pulled = known.matrix @ every.T
-    start = theta.ravel() - pulled @ np.linalg.lstsq(every @ pulled, every @ theta.ravel())[0]
-    start = np.zeros_like(theta) if known.null.size else start.reshape(theta.shape)
-    allowed = np.linalg.svd(contrasts)[2][len(contrasts) :]
-
-    def loss(X: np.ndarray, start: np.ndarray, steps: int) -> float:
-        rows = Rows(X, y, len(theta) + 1, intercept=False)
-        begin = design.for_all_classes(start), np.zeros(len(theta) + 1)
-        return (
-            total
-            * fit(rows, design.part.weights, math.inf, 0.0, Stopping(1e-10, steps), begin).value
-        )
-
-    if len(allowed):
-        without = loss(z @ allowed.T, start @ allowed.T, 100)
-    else:
-        without = total * math.log(len(theta) + 1)
-    statistic = max(2 * (without - loss(z, theta, 0)), 0.0)
-    return statistic, chdtrc(len(every), statistic)
