@@ -1,92 +1,36 @@
 """SoftmaxClassifier(C=1).fit beside the fastest peer that reaches the same optimum.
 
-python benchmarks/fit.py [workload ...] [--cap 60] [--plot docs/images/gap.png]
+python benchmarks/fit.py [workload ...] [--cap 60] [--intelex PYTHON] [--plot docs/images/gap.png]
 """
 
 import argparse
-import itertools
-from dataclasses import dataclass, replace
+import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sklearnex.linear_model
-from harness import GAP, capped, header, objective, ratio, row, seconds, shape, summary, timed
+from harness import GAP, header, objective, ratio, row, seconds, shape, summary, timed
 from matplotlib.figure import Figure
+from rivals import Curve, Peer, Rivals, settings
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 from workloads import FASHION, WORKLOADS, load
 
 from softmax_regression import SoftmaxClassifier
 
-Curve = list[tuple[float, float]]  # (seconds, relative gap)
 
-
-@dataclass(frozen=True)
-class Peer:
-    solver: str
-    dtype: str
-    threads: int | None
-    tol: float = 1e-3
-
-    def __str__(self) -> str:
-        return f"{self.solver}, {self.dtype}" + (", 1 BLAS thread" if self.threads else "")
-
-
-def run_peer(peer: Peer, X: Any, y: np.ndarray, budget: float) -> tuple[float, Any, Any]:
-    options = {"tol": peer.tol, "max_iter": 100_000}
-    if peer.solver == "intelex":
-        model = sklearnex.linear_model.LogisticRegression(**options)
-    else:
-        model = LogisticRegression(solver=peer.solver, **options)
-    with threadpool_limits(peer.threads, "blas"):
-        took, _ = timed(lambda: model.fit(X, y), budget)
-    return took, model.coef_, model.intercept_
-
-
-def peers_for(X: Any, y: np.ndarray) -> list[Peer]:
-    solvers = ["newton-cg", "lbfgs", "intelex"]
-    if X.shape[1] * (y.max() + 1) <= 10_000:  # beyond it the Hessian takes gigabytes
-        solvers.append("newton-cholesky")
-    threads = [None, 1] if X.size < 2e7 else [None]  # one thread helps on small data only
-    combinations = itertools.product(solvers, ["float32", "float64"], threads)
-    return [Peer(*c) for c in combinations if not (c[0] == "intelex" and c[2])]
-
-
-def race(
-    X: Any, y: np.ndarray, optimum: float, cap: float
-) -> tuple[Peer | None, float, dict[Peer, Curve]]:
-    """Tighten each peer's tolerance until it reaches the gap or falls behind the best so far."""
-    winner, best, curves = None, cap, {}
-    too_slow = set()  # float64 is tried unless float32 ran out of time, far from the optimum
-    for peer in peers_for(X, y):
-        if (peer.solver, peer.threads) in too_slow and best > 5:
-            continue
-        data, curve, exponent = X.astype(peer.dtype, copy=False), [], 3.0
-        curves[peer] = curve
-        while exponent <= 10:
-            attempt = replace(peer, tol=10**-exponent)
-            outcome = capped(1.1 * best + 0.6, run_peer, attempt, data, y, 0.1)
-            if outcome is None:
-                if not curve or curve[-1][1] > 10 * GAP:
-                    too_slow.add((peer.solver, peer.threads))
-                break
-            took, gap = outcome[0], objective(X, y, *outcome[1:], 1.0) / optimum - 1
-            curve.append((took, gap))
-            if gap <= GAP and took < best:
-                winner, best = attempt, took
-            stuck = len(curve) > 3 and gap == curve[-4][1]
-            if gap <= GAP or took > best or stuck:
-                break
-            exponent += 0.5 if gap < 1e-3 else 1  # the gap goes with the tolerance squared
-    return winner, best, curves
+def peers_for(X: Any, y: np.ndarray, intelex: bool) -> list[Peer]:
+    """The likely winners come first, so that the others are cut short."""
+    solvers, unknowns = ["newton-cg", "lbfgs"] + ["intelex"] * intelex, X.shape[1] * y.max()
+    if unknowns <= 8000:  # beyond it the Hessian takes gigabytes
+        solvers.insert(0 if unknowns <= 400 else 1, "newton-cholesky")
+    return settings(solvers, X)
 
 
 def our_curve(X: Any, y: np.ndarray, optimum: float, iterations: int) -> Curve:
     curve = []
     for limit in range(1, iterations + 1):
-        took, model = timed(lambda: SoftmaxClassifier(max_iter=limit).fit(X, y), 0.2)  # noqa: B023
+        took, model = timed(lambda: SoftmaxClassifier(max_iter=limit).fit(X, y), 0.1)  # noqa: B023
         curve.append((took, objective(X, y, model.coef_, model.intercept_, 1.0) / optimum - 1))
     return curve
 
@@ -113,39 +57,40 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--cap", type=float, default=120, help="the most seconds for a peer's fit")
     parser.add_argument("--fashion", type=Path, default=FASHION)
+    parser.add_argument("--intelex", help="a Python that has scikit-learn-intelex")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     header(
         "Data", "Rows x features, classes", "Ours", "Our gap", "Fastest peer", "Its time", "Ratio"
     )
-    ratios, panels = [], {}
+    ratios: dict[str, list[float]] = {"over": [], "under": []}
+    panels, rivals = {}, Rivals(args.intelex)
     for name in args.workloads:
         X, y = load(name, args.fashion)
-        tight = SoftmaxClassifier(tol=1e-10).fit(X, y)
+        fit = partial(SoftmaxClassifier().fit, X, y)
+        ours, model = timed(fit, 0.1)
+        value = objective(X, y, model.coef_, model.intercept_, 1.0)
+        tight = copy.deepcopy(model).set_params(tol=1e-10, warm_start=True).fit(X, y)
         optimum = objective(X, y, tight.coef_, tight.intercept_, 1.0)
-        ours, model = timed(lambda: SoftmaxClassifier(C=1).fit(X, y), 0.1)  # noqa: B023
-        gap = objective(X, y, model.coef_, model.intercept_, 1.0) / optimum - 1
-        winner, best, curves = race(X, y, optimum, min(args.cap, max(2, 25 * ours)))
-        if min((point[1] for curve in curves.values() for point in curve), default=0) < -1e-8:
-            raise SystemExit(f"{name}: a peer went below what was taken for the optimum")
+        peers, cap = peers_for(X, y, bool(args.intelex)), min(args.cap, max(2, 60 * ours))
+        winner, best, curves = rivals.race(peers, X, y, optimum, cap)
         # Both again, in turns, so that a slow spell of the machine falls on neither alone.
-        for _ in range(3 if best < 3 else 1):
-            if winner:
-                best = min(best, run_peer(winner, X.astype(winner.dtype), y, 0.5)[0])
-            ours = min(ours, timed(lambda: SoftmaxClassifier(C=1).fit(X, y), 0.5)[0])  # noqa: B023
-        who = str(winner or "none in time")
+        for _ in range(2 if best < 3 else 1):
+            if winner and best < 10:
+                best = min(best, rivals.time(winner, best))
+            ours = min(ours, timed(fit, 0.2)[0])
         row(
-            name,
+            Path(name).stem,
             shape(X, y),
             seconds(ours),
-            f"{max(gap, 0):.0e}",
-            who,
+            f"{max(value / optimum - 1, 0):.0e}",
+            str(winner or "none in time"),
             seconds(best),
             ratio(best / ours, not winner),
         )
-        if best > 0.2 and not sparse.issparse(X):
-            ratios.append(best / ours)
-        if args.plot and name in ("letter", "correlated", "embeddings"):
+        if not sparse.issparse(X):
+            ratios["over" if best > 0.2 else "under"].append(best / ours)
+        if args.plot and name in ("letter", "correlated", "heavy-tails"):
             # Each solver is drawn at the setting that got closest, and soonest.
             drawn = sorted(
                 (p for p in curves if curves[p]),
@@ -154,7 +99,8 @@ def main() -> None:
             panels[name] = {"ours": our_curve(X, y, optimum, model.n_iter_[0])}
             for peer in drawn:
                 panels[name].setdefault(peer.solver, curves[peer])
-    summary("Dense data where the peer needs over 0.2 s", ratios)
+    for side, found in ratios.items():
+        summary(f"Dense data where the peer needs {side} 0.2 s", found)
     if panels:
         plot(panels, args.plot)
 

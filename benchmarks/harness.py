@@ -16,7 +16,6 @@ PRELOADED = [
     "pandas",
     "matplotlib.figure",
     "sklearn.datasets",
-    "sklearnex.linear_model",
     "softmax_regression.estimator",
 ]
 
@@ -35,9 +34,9 @@ def objective(
     return C * loss + l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) / 2 * np.square(coef).sum()
 
 
-def timed(call: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
+def timed(call: Callable[[], Any], budget: float = 1.0, pause: float = 0.15) -> tuple[float, Any]:
     """The best time of as many calls as fit in `budget` seconds, and the last result."""
-    time.sleep(0.15)  # lets other libraries' threads stop spinning
+    time.sleep(pause)  # lets other libraries' threads stop spinning
     times: list[float] = []
     while sum(times) < budget:
         with warnings.catch_warnings(action="ignore"):

@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 from scipy import sparse
 from sklearn import datasets
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
 Data = tuple[Any, np.ndarray]
@@ -63,6 +63,38 @@ def text(n: int, d: int, k: int, seed: int = 0) -> Data:
     return TfidfTransformer().fit_transform(counts), y
 
 
+def heavy_tails(n: int, d: int, k: int, seed: int = 0) -> Data:
+    """Correlated features times a heavy-tailed factor for each cell, as amounts of money are."""
+    rng = np.random.default_rng(seed)
+    X = correlated(n, d, 2, seed)[0] * rng.lognormal(0, 1, (n, d))
+    return X, draw_labels(X @ rng.standard_normal((d, k)) * (1.5 / d**0.5), rng)
+
+
+def rare_classes(n: int, d: int, k: int, seed: int = 0) -> Data:
+    """Each class is about half as common as the one before it."""
+    rng = np.random.default_rng(seed)
+    X = correlated(n, d, 2, seed)[0]
+    y = draw_labels(X @ rng.standard_normal((d, k)) * (1.5 / d**0.5) - np.arange(k), rng)
+    y[: 10 * k] = np.arange(10 * k) % k
+    return X, y
+
+
+def one_hot(n: int, levels: list[int], k: int, seed: int = 0) -> Data:
+    """Categories with levels of unequal frequency, beside ten numbers."""
+    rng = np.random.default_rng(seed)
+    codes = [np.minimum(rng.geometric(3 / (size + 3), n), size) - 1 for size in levels]
+    indicators = [np.eye(size)[column] for size, column in zip(levels, codes, strict=True)]
+    X = np.hstack([correlated(n, 10, 2, seed)[0], *indicators])
+    return X, draw_labels(X @ rng.standard_normal((X.shape[1], k)) * 0.5, rng)
+
+
+def sentences(path: Path) -> Data:
+    """TF-IDF of the words and word pairs in a CSV file's first column; its last has the labels."""
+    frame = pd.read_csv(path)
+    X = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(frame.iloc[:, 0])
+    return X, frame.iloc[:, -1].factorize(sort=True)[0]
+
+
 def mixed_table(n: int, longest: int = 30, seed: int = 0) -> pl.DataFrame:
     """40 correlated numbers on different scales, five with gaps; 10 categories; five classes."""
     rng = np.random.default_rng(seed)
@@ -109,6 +141,11 @@ WORKLOADS: dict[str, Callable[..., Data]] = {
     "correlated": lambda: correlated(500_000, 54, 7),
     "binary": lambda: correlated(200_000, 200, 2),
     "wide": lambda: correlated(500, 10_000, 5),
+    "short": lambda: correlated(300, 3000, 3),
+    "heavy-tails": lambda: heavy_tails(40_000, 60, 5),
+    "rare-classes": lambda: rare_classes(30_000, 80, 10),
+    "one-hot": lambda: one_hot(25_000, [3, 5, 8, 12, 30, 50, 100], 4),
+    "embeddings-5000": lambda: embeddings(5000, 768, 10),
     "embeddings": lambda: embeddings(30_000, 384, 100),
     "1000-classes": lambda: embeddings(30_000, 64, 1000),
     "fashion": fashion,
@@ -117,6 +154,8 @@ WORKLOADS: dict[str, Callable[..., Data]] = {
 
 
 def load(name: str, fashion_folder: Path = FASHION) -> Data:
-    """Dense features come standardised."""
+    """A workload, or the path of a CSV file of sentences. Dense features come standardised."""
+    if name.endswith(".csv"):
+        return sentences(Path(name))
     X, y = fashion(fashion_folder) if name == "fashion" else WORKLOADS[name]()
     return X if sparse.issparse(X) else np.ascontiguousarray(StandardScaler().fit_transform(X)), y
