@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .curvature import MAX_ENTRIES
-from .kernels import JITTER, as_tensor, symmetric_product
+from .kernels import JITTER, Factor, as_tensor, symmetric_product
 from .layout import slowness
 from .objective import Objective
 from .precision import in_float64
@@ -75,19 +75,24 @@ def _examined(source: Source, count: int) -> tuple[Tensor, Tensor]:
     return x - mean, mean
 
 
-def _unit_columns(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The columns' lengths, and the singular values and vectors once those are divided out."""
+def _unit_columns(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The columns divided by their lengths, and those lengths."""
     lengths = x.norm(dim=0)
     lengths.masked_fill_(lengths == 0, 1.0)
-    _, values, vectors = torch.linalg.svd(x / lengths, full_matrices=False)
-    return lengths, values / values[0], vectors.T
+    return x / lengths, lengths
 
 
 def nearly_collinear(rows: Rows, features: np.ndarray) -> bool:
     """Whether these features differ from collinear ones by more than rounding, but only just."""
     if not len(features):
         return False
-    values = _unit_columns(_examined(rows.source.only_columns(features), rows.count)[0])[1]
+    x = _unit_columns(_examined(rows.source.only_columns(features), rows.count)[0])[0]
+    if len(x) > len(features):  # a Gram matrix rules it out at a tenth of the cost
+        softest = Factor.of(symmetric_product(x.T, x.T)).softest()
+        if softest > (10 * NEARLY_COLLINEAR[1]) ** 2 * len(features):
+            return False
+    values = torch.linalg.svdvals(x)
+    values = values / values[0]
     return bool(((values > NEARLY_COLLINEAR[0]) & (values < NEARLY_COLLINEAR[1])).any())
 
 
@@ -106,8 +111,8 @@ def rotated(objective: Objective) -> Objective:
     if objective.l2:  # only a rotation leaves the ridge as it is
         basis = torch.linalg.svd(x, full_matrices=False).Vh.T
     else:
-        lengths, _, basis = _unit_columns(x)
-        basis = basis / lengths[:, None]
+        x, lengths = _unit_columns(x)
+        basis = torch.linalg.svd(x, full_matrices=False).Vh.T / lengths[:, None]
         # What is only rounding must not become a feature, in any row.
         on_device = basis.to(rows.like)
         offset = 0.0 if source.origin is None else np.abs(source.origin)

@@ -22,8 +22,11 @@ class DenseBlock:
 
     x: Tensor
     implicit_ones: bool = False
+    held_twice: bool = False  # also by feature, from which logits come two or three times as fast
 
     def forward(self, theta: Tensor) -> Tensor:
+        if self.held_twice:
+            return product(theta, self.by_feature)
         if self.implicit_ones:
             return product(theta[..., :-1], self.x.T).add_(theta[..., -1:])
         return product(theta, self.x.T)
@@ -49,6 +52,51 @@ class DenseBlock:
         x = self.by_feature
         first, second = torch.triu_indices(len(x), len(x), device=x.device)
         return x.index_select(0, first).mul_(x.index_select(0, second))
+
+
+@dataclass(frozen=True)
+class RunBlock:
+    """The rows `chosen` of a run of X's own, times `scale`, read where they lie.
+
+    Scaling theta and picking from the logits costs far less than a copy of the rows.
+    """
+
+    run: Tensor  # in X's dtype
+    dtype: torch.dtype
+    implicit_ones: bool
+    chosen: Tensor | None
+    scale: Tensor | None  # as wide as theta
+
+    def forward(self, theta: Tensor) -> Tensor:
+        whole = self._whole(theta)
+        logits = whole.forward(self._scaled(theta).to(whole.x)).to(self.dtype)
+        if self.chosen is None:
+            return logits
+        return logits.gather(-1, self.chosen.expand(*logits.shape[:-1], -1))
+
+    def backward(self, residuals: Tensor) -> Tensor:
+        if self.chosen is not None:
+            spread = residuals.new_zeros(*residuals.shape[:-1], len(self.run))
+            residuals = spread.scatter_(-1, self.chosen.expand_as(residuals), residuals)
+        whole = self._whole(residuals)
+        return self._scaled(whole.backward(residuals.to(whole.x)).to(self.dtype))
+
+    def squared(self) -> "RunBlock":
+        scale = None if self.scale is None else self.scale.square()
+        return replace(self, run=self._converted.x.square(), scale=scale)
+
+    def _scaled(self, values: Tensor) -> Tensor:
+        return values if self.scale is None else values * self.scale
+
+    def _whole(self, factor: Tensor) -> DenseBlock:
+        """A product with one vector waits for memory, so converting float64 would only delay it."""
+        if self.run.dtype == torch.float64 and factor.numel() == factor.shape[-1]:
+            return DenseBlock(self.run, self.implicit_ones)
+        return self._converted
+
+    @cached_property
+    def _converted(self) -> DenseBlock:
+        return DenseBlock(self.run.to(self.dtype), self.implicit_ones)
 
 
 @dataclass(frozen=True)
@@ -88,13 +136,14 @@ class SparseBlock:
     by_column: Compressed
     dense: DenseBlock
     dense_columns: Tensor
+    implicit_ones: bool
     squarings: int = 0  # of the sparse part, made only for the product that needs them
 
     def forward(self, theta: Tensor) -> Tensor:
         logits = transposed(self._raised(self.by_row).times(theta).T).view(*theta.shape[:-1], -1)
         if len(self.dense_columns):
             logits.add_(self.dense.forward(theta.index_select(-1, self.dense_columns)))
-        return logits
+        return logits.add_(theta[..., -1:]) if self.implicit_ones else logits
 
     def backward(self, residuals: Tensor) -> Tensor:
         sums = self._raised(self.by_column).times(residuals)
@@ -102,6 +151,8 @@ class SparseBlock:
         sums = sums.unflatten(0, residuals.shape[:-1])
         if len(self.dense_columns):
             sums[..., self.dense_columns] = self.dense.backward(residuals)
+        if self.implicit_ones:
+            sums[..., -1] = residuals.sum(-1)
         return sums
 
     def squared(self) -> "SparseBlock":
@@ -113,4 +164,19 @@ class SparseBlock:
         return matrix
 
 
-Block = DenseBlock | SparseBlock
+Block = DenseBlock | RunBlock | SparseBlock
+
+
+@dataclass(frozen=True)
+class TwoClassBlock:
+    """Half the work: logits matter only as their difference, and residuals are opposites."""
+
+    block: Block
+
+    def forward(self, theta: Tensor) -> Tensor:
+        odds = self.block.forward(theta.diff(dim=1))
+        return torch.cat([torch.zeros_like(odds), odds], 1)
+
+    def backward(self, residuals: Tensor) -> Tensor:
+        sums = self.block.backward(residuals[:, 1::2])
+        return torch.stack([-sums, sums], 2).flatten(1, 2)

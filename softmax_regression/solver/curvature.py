@@ -22,6 +22,7 @@ Operator = Callable[[Tensor], Tensor]
 MAX_ENTRIES = 2**25  # the most numbers that a model may hold
 FLOAT32_RANGE = 1e7  # of curvature over ridge, beyond which float32 loses the ridge
 UNCENTRED = 1e-3  # the share of a mean square that stays, so that a variance is never rounding
+DIAGONAL_PASSES = 2  # two products, the squares of X, and arithmetic on arrays of theta's size
 CACHED_ENTRIES = 2**20  # so many numbers are factored at a time
 CLUSTER_BELOW = 0.25  # classes that keep this little of their confusion for outsiders are a cluster
 CLUSTERS_UP_TO = 200  # classes; with more, looking for clusters costs more than it saves
@@ -91,8 +92,9 @@ def _about(means: Tensor | None, solve: Operator) -> Operator:
         return solve
 
     def apply(residual: Tensor) -> Tensor:
-        step = solve(torch.addcmul(residual, means, residual[..., -1:], value=-1))
-        step[..., -1] -= torch.linalg.vecdot(step, means)
+        centred = torch.addcmul(residual, means, residual[..., -1:], value=-1)
+        step = solve(centred)
+        step[..., -1] -= torch.mul(step, means, out=centred).sum(-1)
         return step
 
     return apply
@@ -122,7 +124,7 @@ class Diagonal(Model):
 
     @classmethod
     def flops(cls, rows: Rows) -> float:
-        return rows.pass_flops
+        return DIAGONAL_PASSES * rows.pass_flops
 
     def inverse(self, ridge: Tensor, free: Tensor | None) -> Inverse:
         # Collinear features cannot be seen from here, so only a ridge makes float32 safe.
@@ -247,7 +249,7 @@ class PerClass(Model):
             if free is not None:
                 own = free[:, first : first + step].any(0)
                 part.mul_(own[:, :, None]).mul_(own[:, None, :])
-            factors.append(Factor.of(part))
+            factors.append(Factor.of(part, may_be_singular=free is not None))
 
         def solve(residual: Tensor) -> Tensor:
             if clusters is not None:

@@ -72,7 +72,7 @@ def solve(result: Descent, schedule: Schedule, stopping: Stopping) -> Descent:
         with contextlib.suppress(NeedsFloat64):
             method(result, schedule, stopping)
             return result
-        schedule.forget()
+        schedule.widen()
         result.objective = objective.on(in_float64(objective.rows))
         result.theta = result.theta.double()
     method(result, schedule, stopping)

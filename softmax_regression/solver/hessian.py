@@ -173,7 +173,8 @@ class Full(Model):
         if fits > 1:
             own = free.reshape(fits, -1).index_select(1, chosen).to(ridge)
             matrix = (matrix * own[:, :, None]).mul_(own[:, None, :])
-        factor = Factor.of(matrix)
+        # A face may be singular on the way, as when all levels of a category are free.
+        factor = Factor.of(matrix, may_be_singular=True)
 
         def solve(residual: Tensor) -> Tensor:
             flat = residual.reshape(fits, -1, 1)

@@ -32,6 +32,7 @@ FAR = 0.1  # steps that gain this share of the objective are treated so,
 FAR_AFTER_OVERSHOOT = 2e-4  # and, once a step has overshot, these too
 LAG_UP_TO = 32  # classes; with more, lagging costs too much to be used before a step overshoots
 DAMPING = 0.5  # of the last step's decrease: the price of the extra ridge at the current weights
+MOST_DAMPING = 10  # times the objective: the largest decrease that counts for that
 NEAR = 0.1  # after a step that gains under this share, the old Hessian may still serve
 CHEAP_PASS = 1e9  # flops; below it a last step is taken for its extra digits, needed or not
 NEEDLESS = (1e-4, 0.5)  # shares of the tolerance: a step so small is left out, if cheap and if not
@@ -106,7 +107,7 @@ def minimize(
     while len(result.history) < stopping.max_iter:
         target, far = goal.tol * point.value, FAR_AFTER_OVERSHOOT if overshot else FAR
         objective.damp(_damping(objective, point, decrease, far))
-        schedule.update(objective, point)
+        schedule.update(objective, point, target)
         direction = find_direction(objective, point, schedule, target)
         gap, true_hessian = direction.gap, point.pull is None and not objective.damping
         if stopping.hasty and gap <= target and not objective.damping:
@@ -134,6 +135,8 @@ def minimize(
         if stopping.report:
             stopping.report(point)
         decrease, overshot = before.value - point.value, overshot or length < 1
+        if 0 < length < 1:  # the more a step was cut, the more the next one is damped
+            decrease = min(decrease / length**2, MOST_DAMPING * point.value)
         if point.value < separable_below:
             result.problem = SEPARABLE
             return

@@ -128,7 +128,7 @@ class Objective:
         in_bits, n_classes = theta / LN2, rows.n_classes
 
         def terms(span: slice) -> tuple[Tensor, Tensor]:
-            block, labels = rows.block(span), self.of_block(rows.labels, span)
+            block, labels = rows.logit_block(span), self.of_block(rows.labels, span)
             logits, q = block.forward(in_bits), before.get(span.start) if before else None
             losses, p, right, wrong = _cross_entropy(
                 logits if q is None else logits.clone(), labels
@@ -154,7 +154,7 @@ class Objective:
             gradient, pull = gradient.chunk(2, 1)
             point.pull = torch.add(pull, shrunk, alpha=self.l2)
         point.gradient = gradient = torch.add(gradient, shrunk, alpha=self.l2)
-        size = inner(shrunk, shrunk)
+        size = shrunk.square().sum()  # in float32, a long dot product loses the small terms
         slope = size if step is None else inner(gradient, step)
         l1_size = shrunk.abs_().sum(dtype=torch.float64) if self.l1 else size
         point.loss, point.size, point.slope, l1_term = fetch(loss, size, slope, l1_size)
@@ -181,8 +181,8 @@ class Objective:
         rows, in_bits = self.rows, theta / LN2
 
         def term(span: slice) -> Tensor:
-            logits, labels = rows.block(span).forward(in_bits), self.of_block(rows.labels, span)
-            losses = _cross_entropy(logits, labels)[0].double()
+            logits = rows.logit_block(span).forward(in_bits)
+            losses = _cross_entropy(logits, self.of_block(rows.labels, span))[0].double()
             return self.weigh(torch.cat([losses, losses.square()], 1), span).sum(2)
 
         return rows.sum(term).numpy(force=True)
@@ -191,7 +191,7 @@ class Objective:
         """Of one block. Not to be changed in place."""
         p = point.probabilities.get(span.start)
         if p is None:
-            p = self.rows.block(span).forward(point.theta / LN2)
+            p = self.rows.logit_block(span).forward(point.theta / LN2)
             p.sub_(p.amax(1, keepdim=True)).clamp_(min=LOGIT_FLOOR[p.dtype]).exp2_()
             p.mul_(p.sum(1, keepdim=True).reciprocal_())
             if span.stop <= self.rows.layout.probability_rows:
@@ -207,7 +207,7 @@ class Objective:
         rows = self.rows
 
         def term(span: slice) -> Tensor:
-            block, p = rows.block(span), self.probabilities(point, span)
+            block, p = rows.logit_block(span), self.probabilities(point, span)
             change = block.forward(vector)
             if p.dtype == torch.float64:  # spares a saturated row the cancellation below
                 change.sub_(change.gather(1, self.of_block(rows.labels, span)))

@@ -27,6 +27,7 @@ COSTLY_PASS = 1e9  # flops
 SIDE_BY_SIDE_ENTRIES = 2**20  # in theta; more would leave the processor's cache
 SEARCH_FITS = 8  # the work of a search, in single fits
 
+TALL_START = 30  # with rows to spare, a C this far under a typical feature's is as good as zero
 WEAKEST = 1e4  # the last C, on the scale of a typical feature
 UNEVEN = 1e4  # a feature with this many times the typical curvature may hold far outliers
 CLEAR_RISE = 0.02  # of the best loss, and at least its standard error
@@ -97,20 +98,21 @@ def _can_skip(path: SearchPath, C: float, in_play: float) -> bool:
     return not len(falls) or bool(falls[-1] >= max(falls.max() / 3, 0))
 
 
-def _sample_is_spent(path: SearchPath, loss: float, sample: Rows) -> bool:
-    """Whether the loss is levelling, at a pace that the sample's own noise could explain."""
+def _sample_is_spent(path: SearchPath, loss: float) -> bool:
+    """Whether the loss has levelled or turned. More rows only move the best C further up."""
     if len(path.losses) < 2:
         return False
-    fall, noise = path.losses[-1] - loss, (sample.n_classes - 1) * sample.width / sample.count
-    return fall < max(0, min(noise, path.losses[-2] - path.losses[-1]))
+    return path.losses[-1] - loss < max(0, min(FLAT * loss, path.losses[-2] - path.losses[-1]))
 
 
-def _finished(path: SearchPath, in_play: float) -> bool:
+def _finished(path: SearchPath, in_play: float, is_smooth: bool) -> bool:
     """Whether the loss has clearly turned, or has stopped moving."""
     losses, best, C = path.losses, path.best, path.Cs[-1]
     if len(losses) < 3 or in_play > C:
         return False
     decades_past, rise = math.log10(C / path.C), losses[-1] - losses[best]
+    if is_smooth and rise > 0 and ALL_IN_PLAY * in_play < C:
+        return True
     if decades_past > 0.4 and losses[-1] > losses[-2]:
         if rise > max(path.errors[best], CLEAR_RISE * losses[best]) and decades_past > 0.7:
             return True
@@ -191,7 +193,10 @@ def trace(
         def coefficients(theta: Tensor) -> Coefficients:
             return original.source.coefficients(space.expand(theta) if space else theta)
 
-        path, best = SearchPath(folds=list(usable)), None
+        is_tall = any(track.sample for track in tracks)
+        if is_tall and not l1_ratio:
+            grid = grid[grid >= min(survey.in_play / TALL_START, grid[-1])]
+        path, best, on_all_rows = SearchPath(folds=list(usable)), None, 0
         for C in grid.tolist():
             if Cs is None and not l1_ratio and _can_skip(path, C, survey.in_play):
                 continue
@@ -200,7 +205,7 @@ def trace(
             theta, moments, iterations = advance(C)
             sampled = [track for track in tracks if track.sample]
             loss = moments[:, 0].sum() / totals.sum()
-            if any(_sample_is_spent(path, loss, t.sample.rows) for t in sampled if t.sample):
+            if sampled and _sample_is_spent(path, loss):
                 for track in sampled:
                     track.leave_sample()
                 theta, moments, iterations = advance(C)
@@ -216,7 +221,10 @@ def trace(
                 keep(coefficients(theta), iterations)
             if path.C == C:
                 best = theta
-            if not every_C and _finished(path, survey.in_play):
+            # With rows to spare the curve has one minimum, so a first rise on all rows ends it.
+            on_all_rows += is_tall and not any(track.sample for track in tracks)
+            is_smooth = on_all_rows > 1 and not survey.uneven
+            if not every_C and _finished(path, survey.in_play, is_smooth):
                 break
         # A fold that lacked a class is a poor start, and a row space is quicker without one.
         if best is None or space or not all(t.objective.class_totals.all() for t in tracks):

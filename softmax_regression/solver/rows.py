@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .blocks import BY_FEATURE_FROM, Block, DenseBlock
+from .blocks import BY_FEATURE_FROM, Block, DenseBlock, TwoClassBlock
 from .devices import own_device
-from .kernels import HEAP_BYTES, as_tensor, large_empty
+from .kernels import HEAP_BYTES, SHARED_FROM, as_tensor, large_empty
 from .layout import Layout, pass_flops
 from .source import Source
 from .team import ALONE, Team
@@ -108,6 +108,16 @@ class Rows:
     def block(self, span: slice) -> Block:
         return self._blocks.get(span)
 
+    def logit_block(self, span: slice) -> Block | TwoClassBlock:
+        """For logits, and for residuals that sum to zero over the classes."""
+        block = self._blocks.get(span)
+        return TwoClassBlock(block) if self._by_difference else block
+
+    @cached_property
+    def _by_difference(self) -> bool:
+        is_large = self.count * self.width * self.fits >= 2 * SHARED_FROM
+        return self.n_classes == 2 and is_large and not self.sparse
+
     def take(self, positions: Tensor | slice) -> DenseBlock:
         """Some of this process's rows."""
         return self._blocks.take(positions)
@@ -158,13 +168,15 @@ class _Blocks:
             block = source.sparse(self._in_source(span), self.like)
         elif len(self.layout.spans) == 1:  # in small products, storing the ones saves calls
             x = source.dense(self._in_source(span), self.like)
-            block = DenseBlock(torch.cat([x, x.new_ones(len(x), int(source.intercept))], 1))
+            x = torch.cat([x, x.new_ones(len(x), int(source.intercept))], 1)
+            block = DenseBlock(x, held_twice=x.is_cpu and x.dtype == torch.float32)
         else:
-            x = source.dense(self._in_source(span), self.like)
             self.passes_to_wait -= span.start == 0
-            if source.is_view(self.like):
-                keep = False
-            elif keep := keep and self.passes_to_wait < 0:
+            keep = keep and self.passes_to_wait < 0 and not source.is_ready(self.like)
+            if not keep and (run := source.run(self._in_source(span), self.like)):
+                return run
+            x = source.dense(self._in_source(span), self.like)
+            if keep:
                 if self.store is None:
                     self.store = large_empty(x, self.layout.kept_rows, x.shape[1])
                 x = self.store[span].copy_(x)
@@ -187,7 +199,7 @@ class _Blocks:
             x = x[positions] if isinstance(positions, slice) else x.index_select(0, positions)
         return DenseBlock(x, implicit_ones)
 
-    def _in_source(self, positions: Tensor | slice) -> np.ndarray | slice:
+    def _in_source(self, positions: Tensor | slice) -> Any:
         if isinstance(positions, slice):
             return slice(positions.start + self.first_row, positions.stop + self.first_row)
         return positions.numpy(force=True) + self.first_row

@@ -7,11 +7,13 @@ exactly and all processes agree.
 
 import math
 
+import torch
 from torch import Tensor
 
 from .curvature import MAX_ENTRIES, Diagonal, Inverse, Model, PerClass, Shared
 from .hessian import Exact, Full
 from .kernels import dot
+from .layout import slowness
 from .objective import Objective, Point
 from .rows import Rows
 
@@ -21,6 +23,8 @@ EXACT_BUDGET = 6  # passes that an exact Hessian may cost, since each step needs
 EXACT_FLOPS = 4e8  # it saves mostly torch calls, which count for little beyond this much work
 SAMPLE_BUDGET = 3  # passes that the Hessian of the starting sample may cost
 ALWAYS_FRESH = 0.5  # passes; a model this cheap is rebuilt for every step
+DRIFT_RENT = 5  # passes that a model is taken to waste, for each share of the loss shed since
+NEARLY_DONE = 10  # times the tolerance: with less left to gain, a new model would come too late
 OUTDATED = 3  # curvature falls with the loss: after a fall by this factor a model hides gains
 RIDGE_DRIFT = 3  # a factorisation serves while the ridge stays within this factor
 LIMIT = (30, 1000)  # passes that one solve may take, however little or much rent has been paid
@@ -47,12 +51,17 @@ class Schedule:
         self.stretch = 1.0  # by how much the last solve found the model to overstate curvature
         self.rent = 0.0  # passes since the last build that a perfect model would have saved
         self.total_rent = 0.0
-        self._built_loss = 0.0
+        self._built_loss = math.inf
         self._inverse: tuple[float, Inverse] | None = None  # and its ridge
         self._prices: tuple[Rows, dict[type[Model], float]] | None = None
 
     def forget(self) -> None:
         self.model = self.sample = self._inverse = self._prices = None
+
+    def widen(self) -> None:
+        """float32 has given out. So hard a problem needs no worse a model for being dearer."""
+        self.forget()
+        self.total_rent = slowness(torch.float64) * (FIRST_BUDGET + self.total_rent) - FIRST_BUDGET
 
     def charge(self, passes: float) -> None:
         self.rent += passes
@@ -102,15 +111,19 @@ class Schedule:
                 break
         return kind, price
 
-    def update(self, objective: Objective, point: Point) -> None:
+    def update(self, objective: Objective, point: Point, target: float) -> None:
         """Prepare for a step from this point, with a new model if that has become worth it."""
-        self.is_exact, outdated = False, point.loss < self._built_loss / OUTDATED
+        self.is_exact, outdated = False, OUTDATED * point.loss < self._built_loss
         self.stands_in = not outdated and self._has_earned_trust(objective, point)
         if self.stands_in:
             return
         best, price = self._choose(objective)
         changed = type(self.model) is not best
-        if changed or outdated or best is Exact or price <= self.rent + ALWAYS_FRESH:
+        budget = self.rent + ALWAYS_FRESH + DRIFT_RENT * max(0, 1 - point.loss / (self._built_loss or 1))
+        is_due = changed or price <= budget
+        if is_due and not outdated and best is not Exact and ALWAYS_FRESH < price > self.rent / 2:
+            is_due = not self.foresees_under(NEARLY_DONE * target, objective, point)
+        if is_due or outdated or best is Exact:
             self.stretch = 1.0 if changed else self.stretch
             self.model = self.sample = self._inverse = None  # frees their memory first
             self.model, self._built_loss, self.rent = best(objective, point), point.loss, 0.0
@@ -125,6 +138,12 @@ class Schedule:
             return False
         cut = EXACT_TRUSTED_CUT if isinstance(self.model, Exact) else TRUSTED_CUT
         return self.decrement_at(objective, point) < cut * self.decrement
+
+    def foresees_under(self, gap: float, objective: Objective, point: Point) -> bool:
+        """Whether the model, at no cost in passes, sees less than this left to gain."""
+        if self.model is None:
+            return False
+        return self.model.caution * self.stretch * self.decrement_at(objective, point) < gap
 
     def decrement_at(self, objective: Objective, point: Point) -> float:
         """By the last factorisation, on the entries that were free then. It costs no pass."""

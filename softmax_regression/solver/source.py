@@ -7,13 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .blocks import Compressed, DenseBlock, SparseBlock
+from .blocks import Compressed, DenseBlock, RunBlock, SparseBlock
 from .kernels import as_tensor
 
 ORIGIN_ROWS = 32  # the origin only has to lie among the data
 FAR = 4  # a median this many ranges from zero would cost float32 too many digits
 FILLED = 0.2  # the share of a sparse column from which dense products are faster
 DENSE_UP_TO = 2**17  # entries; a sparse matrix this small is faster as a dense one
+RUN_SHARE = 0.75  # of a run of X's rows; fewer are quicker to gather than to read in place
+RUN_STEP = 256  # rows; runs of few lengths reuse compiled kernels
+MILD_SCALE = 1e6  # within this factor of 1, float32 can square a column before it is scaled
 
 Positions = slice | np.ndarray
 
@@ -23,15 +26,16 @@ def spaced(count: int, size: int) -> np.ndarray:
     return np.arange(0, count, max(1, count // size))
 
 
-def _far_median(sample: np.ndarray, always: bool) -> np.ndarray | None:
+def _far_median(sample: np.ndarray, scaled: bool) -> np.ndarray | None:
     """The columns' medians, if some column needs centring."""
     ordered = np.sort(np.array(sample.T, float, order="C"))
     median, trimmed = ordered[:, len(sample) // 2], min(1, len(sample) // 4)
     with np.errstate(invalid="ignore"):  # non-finite values are reported by the first pass
         room = FAR * (ordered[:, -1 - trimmed] - ordered[:, trimmed])
-        if sample.dtype == np.float32 and len(room):  # centring would cost a copy on every pass
+        # Centring would cost a copy on every pass, so narrow columns are judged by the typical one.
+        if sample.dtype == np.float32 and len(room) and not scaled:
             room = np.maximum(room, np.median(room) / 16)
-    return median.copy() if always or (np.abs(median) > room).any() else None
+    return median.copy() if (np.abs(median) > room).any() else None
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Source:
         if not isinstance(X, np.ndarray) and X.shape[0] * features <= DENSE_UP_TO:
             X = X.toarray()
         if isinstance(X, np.ndarray):
-            origin = _far_median(sample(ORIGIN_ROWS), shift is not None) if intercept else shift
+            origin = _far_median(sample(ORIGIN_ROWS), scale is not None) if intercept else shift
             return cls(as_tensor(X), intercept, index, None, shift, origin, scale)
         some = sample(8 * ORIGIN_ROWS)
         shares = np.bincount(some.indices, minlength=features) / some.shape[0]
@@ -108,15 +112,34 @@ class Source:
         columns = features if self.columns is None else self.columns[features]
         return replace(self, columns=columns, **parts)
 
-    def is_view(self, like: Tensor) -> bool:
-        """Whether dense blocks need no copy."""
-        steps = self.index, self.columns, self.origin, self.scale, self.basis
+    def is_ready(self, like: Tensor) -> bool:
+        """Whether a kept copy of the dense rows would be no better than X itself."""
+        steps = self.index, self.columns, self.origin, self.basis
         return (
-            isinstance(self.matrix, Tensor)
-            and all(step is None for step in steps)
+            all(step is None for step in steps)
             and (self.matrix.dtype, self.matrix.device) == (like.dtype, like.device)
             and self.matrix.is_contiguous()
         )
+
+    def run(self, span: slice, like: Tensor) -> RunBlock | None:
+        """These dense rows as X holds them, unless they need centring or a drastic scale."""
+        if any(step is not None for step in (self.columns, self.origin, self.basis)):
+            return None
+        if not (like.is_cpu and self.matrix.is_contiguous()):
+            return None
+        chosen = scale = None
+        if self.scale is not None:
+            if not ((self.scale > 1 / MILD_SCALE) & (self.scale < MILD_SCALE)).all():
+                return None
+            scale = as_tensor(np.append(self.scale, [1.0] * self.intercept)).to(like)
+        if self.index is not None:
+            index = self.index[span]
+            length = index[-1] + 1 - index[0]
+            if len(index) < RUN_SHARE * length or (np.diff(index) <= 0).any():
+                return RunBlock(self._read(span), like.dtype, self.intercept, None, scale)
+            span = slice(index[0], index[0] + length + -length % RUN_STEP)
+            chosen = as_tensor(index - span.start).long()
+        return RunBlock(self.matrix[span], like.dtype, self.intercept, chosen, scale)
 
     def dense(self, where: Positions, like: Tensor) -> Tensor:
         """Rows x features, with the dtype and device of `like`. It may be a view of X."""
@@ -138,12 +161,10 @@ class Source:
             rest = ~self.filled[indices]
             offsets = np.concatenate([[0], rest.cumsum()])[offsets].astype(offsets.dtype)
             values, indices = values[rest], indices[rest]
-        if self.intercept:
-            x = torch.cat([x, x.new_ones(len(x), 1)], 1)
-            columns = np.append(columns, shape[1])
         csr = type(read)((values, indices, offsets), (shape[0], shape[1] + self.intercept))
         by_row, by_column = Compressed.of(csr, like), Compressed.of(csr.tocsc(), like)
-        return SparseBlock(by_row, by_column, DenseBlock(x), as_tensor(columns).to(like.device))
+        dense_columns = as_tensor(columns).to(like.device)
+        return SparseBlock(by_row, by_column, DenseBlock(x), dense_columns, self.intercept)
 
     def _read(self, where: Positions) -> Any:
         x = self.matrix
@@ -153,8 +174,10 @@ class Source:
             whole = isinstance(where, slice) and where.stop - where.start == x.shape[0]
             x = x if whole else x[where]
             return x if self.columns is None else x[:, self.columns]
-        x = x[where] if isinstance(where, slice) else x.index_select(0, as_tensor(where))
-        return x if self.columns is None else x.index_select(1, as_tensor(self.columns))
+        if self.columns is None:
+            return x[where] if isinstance(where, slice) else x.index_select(0, as_tensor(where))
+        rows = where if isinstance(where, slice) else as_tensor(where)[:, None]
+        return x[rows, as_tensor(self.columns)]
 
     def _convert(self, x: Tensor, like: Tensor, overwrite: bool) -> Tensor:
         given, x = x, x.to(like.device)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .curvature import Diagonal
+from .hessian import Full
 from .kernels import JITTER, NeedsFloat64, dot, fetch
 from .objective import Objective, Point
 from .sampling import variances
@@ -119,11 +120,15 @@ def _softest(objective: Objective, schedule: Schedule) -> tuple[float, float]:
 
 
 def _proven_gap(objective: Objective, point: Point) -> float:
-    """No direction of the weights has less curvature than the ridge, which bounds their gain."""
-    if not objective.l2:
+    """A bound by duality, which the penalty gives whatever the loss's curvature."""
+    if not (objective.l1 or objective.l2):
         return math.inf
     slope = objective.steepest(point.theta, point.gradient) if objective.l1 else point.gradient
-    return dot(slope, slope) / (2 * objective.l2)
+    if objective.l2:  # no direction of the weights has less curvature than the ridge
+        return dot(slope, slope) / (2 * objective.l2)
+    # Residuals shrunk by this share are a dual point, whose value is lower by at most as much.
+    share = slope.abs().max().item() / objective.l1
+    return share * (2 * point.value - point.loss)
 
 
 def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: float) -> float:
@@ -142,8 +147,9 @@ def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: 
         ratios = every.maximum(modelled).add_(ridge).div_(lasting.add_(ridge))
         return min(ratios.nan_to_num_(nan=1.0).masked_fill_(still, 1).max().item(), 1e30)
 
-    if sample and schedule.stands_in:
-        # The step used the sample's curvature alone. If many of its rows share that, it is true.
+    is_whole = isinstance(schedule.model, Full)
+    if sample and is_whole and (schedule.stands_in or schedule.foresees_under(gap, objective, point)):
+        # The sample's curvature alone would end the fit. If many of its rows share it, it is true.
         one_row = objective.class_totals.sum() / sample.rows.count
         if (found := factor(sample, Point(point.theta), max(gap, one_row))) < 2:
             return found
