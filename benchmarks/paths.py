@@ -76,7 +76,9 @@ def search(names: list[str], cap: float) -> None:
         for peer in settings(solvers, X):
             if peer.solver in far_behind:
                 continue
-            outcome = rivals.run(replace(peer, tol=1e-4), options, 1.5 * best if best < cap else cap)
+            outcome = rivals.run(
+                replace(peer, tol=1e-4), options, 1.5 * best if best < cap else cap
+            )
             if outcome is None:
                 far_behind.add(peer.solver)
             elif outcome[0] < best:
@@ -123,7 +125,9 @@ def our_path(X: np.ndarray, y: np.ndarray, Cs: np.ndarray) -> list[tuple[np.ndar
     rows = Rows(X, y, y.max() + 1)
     with plain_torch(rows):
         track = Track(Objective(at_first_precision(rows, TOL), None, 1.0, 1.0))
-        return [rows.source.coefficients(track.move_to(C, Stopping()).theta[0]) for C in Cs.tolist()]
+        return [
+            rows.source.coefficients(track.move_to(C, Stopping()).theta[0]) for C in Cs.tolist()
+        ]
 
 
 def glmnet(names: list[str], cap: float) -> None:
@@ -167,7 +171,9 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (search, lasso, glmnet)}
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--cap", type=float, default=30, help="the most seconds for a peer")
-    parser.add_argument("--data", nargs="*", default=[], help="workloads, or CSV files of sentences")
+    parser.add_argument(
+        "--data", nargs="*", default=[], help="workloads, or CSV files of sentences"
+    )
     args = parser.parse_args()
     for name in args.parts:
         parts[name](args.data, args.cap)

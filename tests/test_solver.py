@@ -14,8 +14,8 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from softmax_regression import SoftmaxClassifier
-from softmax_regression.solver import layout, schedule
+from softmax_regression import SoftmaxClassifier, SoftmaxClassifierCV
+from softmax_regression.solver import Stopping, fit, layout, sampling, schedule
 from softmax_regression.solver.curvature import Diagonal, PerClass, Shared
 from softmax_regression.solver.hessian import Full
 from softmax_regression.solver.objective import Objective
@@ -151,15 +151,70 @@ def test_every_curvature_model_leads_to_the_optimum(kind, intercept, monkeypatch
 def test_many_blocks_and_no_memory_to_spare(dtype, monkeypatch):
     monkeypatch.setattr(layout, "BLOCK_ENTRIES", 2**13)
     monkeypatch.setattr(layout, "SPARE_BYTES", (0, 20_000))
+    monkeypatch.setattr(layout, "PROBABILITY_BYTES", 0)
     X, y = softmax_data(5000, 10, 4)
     X = X.astype(dtype)
+    plan = Rows(X, y, 4).but(like=torch.empty(0)).layout
+    assert len(plan.spans) > 8 and plan.kept_rows < 100 < plan.probability_rows < 2000
     assert gap(SoftmaxClassifier().fit(X, y), X, y) < 1e-6
 
 
-def test_a_start_from_a_sample_of_the_rows():
-    X, y = softmax_data(120_000, 20, 3)
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("rows", ["all", "most", "few", "shuffled"])
+def test_rows_read_in_place_give_the_fit_of_their_copy(rows, dtype, k, monkeypatch):
+    monkeypatch.setattr(layout, "BLOCK_ENTRIES", 2**14)
+    monkeypatch.setattr(layout, "SPARE_BYTES", (0, 0))
+    monkeypatch.setattr("softmax_regression.solver.kernels.SHARED_FROM", 100)
+    monkeypatch.setattr("softmax_regression.solver.rows.SHARED_FROM", 100)
+    (X, y), rng = softmax_data(12_001, 15, k), np.random.default_rng(0)
+    X = ((X + 5).clip(0) * np.arange(5, 20)).astype(dtype)
+    index = np.flatnonzero(rng.random(len(y)) < {"all": 1, "few": 0.4}.get(rows, 0.9))
+    index = rng.permutation(index) if rows == "shuffled" else index
+    shift, scale = X.mean(0, float), 1 / X.std(0, float)
+    mapped = Rows(X, y[index], k, index=None if rows == "all" else index, shift=shift, scale=scale)
+    block = mapped.block(mapped.spans[1])
+    assert (block.chosen is not None) == (rows == "most")
+    solution, model = fit(mapped, None, 1.0, 0.0, Stopping()), SoftmaxClassifier()
+    model.coef_, model.intercept_ = solution.weights, solution.intercepts
+    assert gap(model, (X[index] - shift) * scale, y[index]) < 1e-6
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of rows in each pass for a gradient or a Hessian product."""
+    counts = []
+
+    def counted(method):
+        return lambda self, *rest: counts.append(self.rows.count) or method(self, *rest)
+
+    for name in ("_evaluate", "hessian_product"):
+        monkeypatch.setattr(Objective, name, counted(getattr(Objective, name)))
+    return counts
+
+
+def test_a_start_from_a_sample_of_the_rows(passes, monkeypatch):
+    X, y = softmax_data(120_000, 20, 3, signal=3)
     y[-2:] = 3
     assert gap(SoftmaxClassifier().fit(X, y), X, y) < 1e-6
+    assert passes[0] < len(y) / 10
+    with_sample = passes.count(len(y))
+    passes.clear()
+    monkeypatch.setattr(sampling, "THINNED_FROM", math.inf)
+    SoftmaxClassifier().fit(X, y)
+    assert with_sample < passes.count(len(y))
+
+
+def test_a_search_with_rows_to_spare_costs_a_few_fits_and_finds_the_best_C(passes, monkeypatch):
+    X, y = softmax_data(150_000, 20, 3)
+    quick = SoftmaxClassifierCV().fit(X, y)
+    searching = sum(passes)
+    passes.clear()
+    SoftmaxClassifier(C=quick.C_).fit(X, y)
+    assert searching < 4 * sum(passes)
+    monkeypatch.setattr(sampling, "THINNED_FROM", math.inf)
+    thorough = SoftmaxClassifierCV(Cs=np.append(np.logspace(-4, 2, 7), quick.C_)).fit(X, y)
+    assert quick.scores_.max() == pytest.approx(thorough.scores_.max(), rel=1e-4)
 
 
 def test_a_thousand_classes():

@@ -119,8 +119,8 @@ class Schedule:
             return
         best, price = self._choose(objective)
         changed = type(self.model) is not best
-        budget = self.rent + ALWAYS_FRESH + DRIFT_RENT * max(0, 1 - point.loss / (self._built_loss or 1))
-        is_due = changed or price <= budget
+        shed = max(0, 1 - point.loss / (self._built_loss or 1))
+        is_due = changed or price <= self.rent + ALWAYS_FRESH + DRIFT_RENT * shed
         if is_due and not outdated and best is not Exact and ALWAYS_FRESH < price > self.rent / 2:
             is_due = not self.foresees_under(NEARLY_DONE * target, objective, point)
         if is_due or outdated or best is Exact:

@@ -137,7 +137,7 @@ def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: 
     A far outlier on the right side of the boundary has a faint loss, yet a huge curvature. That
     fades as the fit goes on, and a model built earlier may still hold it.
     """
-    still, sample = objective.unpenalised, schedule.sample
+    still = objective.unpenalised
     if objective.l1:
         still = still | ((point.theta == 0) & (point.gradient.abs() <= objective.l1)).all(0)
     ridge, modelled = objective.hessian_ridge, schedule.current().diagonal
@@ -147,8 +147,8 @@ def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: 
         ratios = every.maximum(modelled).add_(ridge).div_(lasting.add_(ridge))
         return min(ratios.nan_to_num_(nan=1.0).masked_fill_(still, 1).max().item(), 1e30)
 
-    is_whole = isinstance(schedule.model, Full)
-    if sample and is_whole and (schedule.stands_in or schedule.foresees_under(gap, objective, point)):
+    sample = schedule.sample if isinstance(schedule.model, Full) else None
+    if sample and (schedule.stands_in or schedule.foresees_under(gap, objective, point)):
         # The sample's curvature alone would end the fit. If many of its rows share it, it is true.
         one_row = objective.class_totals.sum() / sample.rows.count
         if (found := factor(sample, Point(point.theta), max(gap, one_row))) < 2:
