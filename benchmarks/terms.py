@@ -69,7 +69,7 @@ UNSEEN = {
     "letter": ("mlbench/LetterRecognition", "lettr", []),
     "DNA": ("mlbench/DNA", "Class", []),
 }
-NOT_FOR_EBM = ("vowel", "satellite", "cells", "ionosphere", "attrition", "letter", "DNA")  # slow
+NOT_FOR_EBM = ("vowel", "satellite", "letter", "DNA")  # many minutes on each
 LEAST_LOSS = 0.02  # in ratios: one table that is nearly solved would decide their geometric mean
 SMALLEST_CLASS = 8  # rows; the boosters' own validation split needs each class
 
@@ -211,8 +211,7 @@ def text(options: argparse.Namespace) -> None:
     train, test = (options.folder / f"banking77_{part}.csv" for part in ("train", "test"))
     scripts = {
         "train.py": [TRAIN, "--data", train, "--test", test, "--target", "category"],
-        "scikit-learn, words": [PEERS / "text_train.py", train, test],
-        "scikit-learn, words, phrases and pieces": [PEERS / "text_train.py", train, test, "pieces"],
+        "scikit-learn": [PEERS / "text_train.py", train, test],
     }
     header("banking77", "Test accuracy", "Time")
     for name, command in scripts.items():

@@ -142,6 +142,15 @@ def test_the_effects_are_mean_predictions(viewed):
     assert panels["colour"].lines[2].get_ydata()[2] == pytest.approx(expected)
 
 
+def test_a_date_is_drawn_though_other_terms_lead(viewed):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 5))).add_prefix("x")
+    sent = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(700, size=2000), "D")
+    odds = frame.sum(axis=1) + 1.5 * (sent.day_of_week > 4) + rng.logistic(size=2000)
+    _, view = viewed(frame.assign(sent=sent, kind=odds > 0), "--terms", "auto", "--cv", "none")
+    assert drivers.effects(view).axes[4].get_xlabel() == "sent (weekday)"
+
+
 def test_a_curve_and_a_pair_are_drawn_as_they_act(viewed):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.uniform(-2, 2, (2000, 3)), columns=["u", "v", "w"])

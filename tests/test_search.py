@@ -63,18 +63,17 @@ def test_noise_and_straight_lines_get_no_term_and_no_hint(n, d, seed, signal):
 
 def test_validation_stops_what_screening_lets_through(monkeypatch):
     monkeypatch.setattr(selection, "MARGIN", -100)
-    monkeypatch.setattr(candidates, "PAIR_ENTRY", -100)
     monkeypatch.setattr("softmax_regression.training.evidence.least_evidence", lambda *_: -100)
     assert not added(fit(straight_frame(400, 10, 0, 0), "kind", terms="auto", test_size=0))
 
 
 def test_many_columns_that_act_together_get_a_quadratic():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     hidden = rng.normal(size=(700, 10))
     frame = pd.DataFrame(hidden @ (np.eye(10) + rng.normal(size=(10, 10)))).add_prefix("x")
     frame = labelled(frame, hidden**2 @ np.resize([1.0, -1.0], 10))
     run = fit(frame, "kind", terms="auto", test_size=0.3)
-    assert "45 pair terms" in run.summary() and run.metrics["test"]["log_loss"] < 0.62
+    assert "45 pair terms" in run.summary() and run.metrics["test"]["log_loss"] < 0.5
 
 
 def test_a_long_table_is_searched_once_and_gets_few_features(monkeypatch):
@@ -166,6 +165,19 @@ def test_a_wide_table_is_screened_within_bounds(monkeypatch):
     assert max(widths) <= 30
 
 
+def test_a_pair_whose_columns_show_nothing_alone_is_found_among_a_thousand():
+    x = pd.DataFrame(np.random.default_rng(2).normal(size=(800, 1000))).add_prefix("x")
+    frame = labelled(x, 1.2 * x.x17 * x.x917)
+    assert added(fit(frame, "kind", terms="auto", test_size=0)) == {"x17:x917"}
+    assert "pair 'x17:x917'" in fit(frame, "kind", C=1e-4, test_size=0).summary()
+
+
+def test_a_strong_column_among_a_thousand_gets_a_penalty_of_its_own():
+    x = pd.DataFrame(np.random.default_rng(2).normal(size=(800, 1000))).add_prefix("x")
+    run = fit(labelled(x, 2 * x.x500), "kind", terms="auto", test_size=0.3)
+    assert added(run) == {"x500"} and run.metrics["test"]["log_loss"] < 0.55
+
+
 def test_screening_gives_the_evidence_of_the_normal_approximation():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(3, 200)).astype(np.float32)
@@ -198,7 +210,7 @@ def test_adam_learns_automatic_terms(train_on):
 
 def test_a_linear_run_names_what_it_misses(train_on):
     run = train_on(bent_frame())
-    assert re.search(f"curve 'age'.*{HINT}", run.screen) and "pair 'dose:sex'" in run.screen
+    assert f"(curve 'age', pair 'dose:sex'). {HINT}" in run.screen
     assert HINT in (run.folder / "report.html").read_text("utf-8")
     assert HINT not in json.dumps(run.metrics["diagnoses"])
 

@@ -128,11 +128,17 @@ def test_only_the_cycles_that_help_are_added():
     frame = dated().assign(x=np.random.default_rng(3).normal(size=2500))
     when = frame.sent.dt
     frame = labelled(frame, frame.x + 2 * (when.day_of_week >= 5) - 2 * (when.hour < 7), 1)
-    assert "date 'sent (hour)'" in fit(frame, "kind", test_size=0).summary()
+    assert "date 'sent (weekday)'" in fit(frame, "kind", test_size=0).summary()
     run = fit(frame, "kind", terms="auto", test_size=0)
     assert added(run) == {"sent (weekday)", "sent (hour)"}
     rows = [{"sent": sent, "x": 0} for sent in ("2031-03-01 12:00", "2031-03-03 03:00")]
     assert run.predict(rows).tolist() == [True, False]  # a Saturday noon, and a Monday night
+
+
+def test_a_table_of_dates_alone_points_to_the_flag():
+    frame = pd.DataFrame({"sent": pd.date_range("2024-01-01", periods=40), "kind": [0, 1] * 20})
+    with pytest.raises(ValueError, match="terms='auto' to learn from dates"):
+        fit(frame, "kind")
 
 
 def test_a_trend_needs_a_split_by_time():

@@ -18,11 +18,10 @@ from ..training.evidence import Cases
 from ..training.screening import Residuals
 from ..training.study import Study
 
-GLANCE = Effort(curve_columns=32, pair_functions=((1, 64), (3, 48)))
+GLANCE = Effort(curve_columns=32, pair_functions=((1, 64), (3, 48)), products=2**30)
 ROWS, CELLS = (1_000, 5_000), 2**22  # of more, a sample is checked: fewer rows of a wide table
 BEYOND_CHANCE = 5.0  # log evidence: odds of 150 to 1
 WORTHWHILE = 0.02  # the share of the log loss that the evidence must amount to
-NAMED = 3
 
 
 def unread_text(train: Sample, features: Features) -> Iterator[str]:
@@ -50,9 +49,9 @@ def missed_shapes(model: SavedModel, train: Sample, class_weight: str | None) ->
     shaped = (term for term in features.terms if term.kind in (Curve.kind, Pair.kind))
     taken = {frozenset(term.inputs) for term in shaped}
     stages = (candidates.dates, candidates.curves, candidates.pairs)
-    found = (stage(residuals, taken) for stage in stages)
-    clear = [block for blocks in found for block in stands_out(blocks, BEYOND_CHANCE)]
-    if sum(block.promise for block in clear) > WORTHWHILE * loss:
-        best = sorted(clear, key=lambda block: -block.promise)[:NAMED]
+    clear = [stands_out(stage(residuals, taken), BEYOND_CHANCE) for stage in stages]
+    if sum(block.promise for blocks in clear for block in blocks) > WORTHWHILE * loss:
+        # One of each kind, since pairs of correlated columns stand in for a missing curve.
+        best = [blocks[0] for blocks in clear if blocks]
         names = listed(f"{block.term.kind} '{block.term.name}'" for block in best)
         yield f"The residuals show patterns that this model misses ({names}). Try --terms auto."

@@ -104,7 +104,7 @@ def _drawable(view: View, inputs: int) -> list[tuple[Term, dict[str, Values]]]:
     known, places = results.inference.covariance, results.data.features.placed
     arbitrary = {term.name for term, where in places if known and not known.determined[where].all()}
     for term in (term for term in results.leading_terms if term.name not in arbitrary):
-        is_shaped = inputs == 2 or term.reasons != term.features
+        is_shaped = term.name not in term.inputs or term.reasons != term.features
         wanted = len(found) < (MOST_PANELS if is_shaped else LEADING_TERMS)
         if wanted and len(term.inputs) == inputs and (grid := term.grid(rows.columns(term.inputs))):
             found.append(
@@ -204,6 +204,8 @@ def pairs(view: View) -> Figure:
         figure.colorbar(mesh, ax=axes, format=FuncFormatter(lambda value, _: f"{value:+.2g}"))
         x_title, y_title = view.lettering.drawable([first, second], "column")
         _label_axis(axes, x_title, x_names)
+        if not x_names:
+            axes.xaxis.set_major_locator(MaxNLocator(3))  # the colour bar leaves little room
         if y_names:
             axes.set_yticks(y, y_names, size=9)
 

@@ -21,8 +21,9 @@ from ..features.number import Number
 from ..features.pair import Pair
 from ..features.term import Term
 from ..tables.columns import Coded, Kind, Positions
-from .evidence import Block, Cases
+from .evidence import WIDEST_LINEAR, Block, Cases
 from .screening import Gains, Residuals
+from .shortlist import strengths, z_scores
 
 CURVE_RAMPS = (6, 16)  # each curve takes the number with the most evidence
 CURVE_TAIL, PAIR_TAIL = 0.005, 0.02  # the share of rows beyond each outer knot
@@ -32,8 +33,8 @@ CURVE_FEATURES, PAIR_FEATURES = 600, 200  # that one stage of a search adds
 ROOMY_ROWS, LEAST_ROOM = 50_000, 0.4  # a longer table gets fewer, down to that share
 POSTERIOR_ENTRIES = 2**25  # classes x features^2; with many classes, this lowers those two
 MOST_PAIRS = 40
+QUADRATIC_NUMBERS = 60  # of more, the few that a quadratic has room for would be arbitrary
 SQUARE_VARIANCE = 0.02  # of a ramp, against a product's: the curve then bends as a square would
-RANKING_ROWS = 4_000
 CURVE_ENTRY, PAIR_ENTRY, DATE_ENTRY = 0.0, 1.0, 2.0  # the log evidence that earns a place in a fit
 
 Side = tuple[Basis, np.ndarray]  # with its functions x rows
@@ -46,6 +47,7 @@ class Effort(NamedTuple):
     curve_columns: int = 200
     # The ramps on either side of a pair, and the functions whose products are tried with so many.
     pair_functions: tuple[tuple[int, int], ...] = ((1, 400), (3, 240), (7, 140))
+    products: int = 2**35  # multiplications, to look for pairs among yet more columns
 
 
 SEARCH = Effort()
@@ -101,7 +103,9 @@ class Candidates:
         made = filter(None, (self._basis(name, count, CURVE_TAIL) for count in CURVE_RAMPS))
         if not (bases := list({len(x): (ramps, x) for ramps, x in made if len(x) > 1}.values())):
             return []
-        straight = _z_scores(line, self.sample).astype(np.float32)
+        # Among so many, a line is held back too hard to do its work, and ramps may do it instead.
+        is_free = len(self.linear) <= WIDEST_LINEAR
+        straight = z_scores(line, self.sample).astype(np.float32) if is_free else None
         gains = np.transpose(residuals.gains([x for _, x in bases], straight)).tolist()
         return [
             Form.of(
@@ -114,7 +118,9 @@ class Candidates:
         """Coarse forms are tried for many columns, and finer ones for those that showed most."""
         plan = self.effort.pair_functions if self._numbers else self.effort.pair_functions[:1]
         names = self._ranked(residuals.cases, list(self.linear), plan[0][1] // PAIR_LEVELS)
-        rivals = math.comb(min(len(names), plan[0][1]), 2)
+        rivals = math.comb(len(names), 2)
+        # Among very many, chance would fill every place, and such pairs would hide a true one.
+        entry = max(PAIR_ENTRY, math.log((rivals + 1) / MOST_PAIRS) - 1)
         found = defaultdict[frozenset[str], list[Form]](list)
         for count, room in plan:
             sides = []
@@ -126,18 +132,20 @@ class Candidates:
                 break
             gains = residuals.pair_gains([x for _, x in sides])
             names, evidence = [basis.column for basis, _ in sides], np.triu(gains.evidence, 1)
-            for a, b in np.argwhere(evidence > PAIR_ENTRY).tolist():
+            for a, b in np.argwhere(evidence > entry).tolist():
                 if (both := frozenset((names[a], names[b]))) not in taken:
                     found[both].append(self._pair_form(sides, gains, a, b, count, rivals))
             shown = np.maximum(evidence.max(0), evidence.max(1))
             shown[shown < math.log(rivals) / 2] = 0  # chance alone would upset the order
             names = [names[at] for at in np.argsort(-shown, kind="stable")]
         room = self._room(residuals, PAIR_FEATURES)
-        return _affordable(list(found.values()), PAIR_ENTRY, room, MOST_PAIRS)
+        return _affordable(list(found.values()), entry, room, MOST_PAIRS)
 
     def quadratic(self, residuals: Residuals, taken: Taken = ()) -> list[Block]:
         """A plain product of every two numbers, and a coarse curve of each, to be judged as one."""
         most = math.isqrt(2 * self._room(residuals, PAIR_FEATURES))
+        if len(self._numbers) > QUADRATIC_NUMBERS:
+            return []
         names = self._ranked(residuals.cases, self._numbers, most)[:most]
         names.sort(key=self._order.__getitem__)
         sides = filter(None, (self._basis(name, 1, PAIR_TAIL) for name in names))
@@ -234,31 +242,15 @@ class Candidates:
         return self._made[key]
 
     def _ranked(self, cases: Cases, names: list[str], enough: int) -> list[str]:
-        """If there are more than enough, by how much a column, or its square, differs by class."""
+        """The most promising first, if there are more than enough."""
         if len(names) <= enough:
             return names
         if cases not in self._strengths:
-            self._strengths[cases] = self._class_differences(cases)
+            is_wide = len(self.linear) > self.effort.pair_functions[0][1]
+            terms, products = list(self.linear.values()), self.effort.products * is_wide
+            found = strengths(self.sample, cases, terms, products)
+            self._strengths[cases] = dict(zip(self.linear, found.tolist(), strict=True))
         return sorted(names, key=self._strengths[cases].__getitem__, reverse=True)
-
-    def _class_differences(self, cases: Cases) -> dict[str, float]:
-        rows = np.flatnonzero(cases.weights)
-        rows = rows[:: math.ceil(len(rows) / RANKING_ROWS)]
-        some, weights = self.sample.subset(rows), cases.weights[rows] / cases.weights[rows].sum()
-        by_class = (cases.y[rows] == cases.heard[:, None]) * weights
-        by_class /= np.sqrt(by_class.sum(1, keepdims=True) + 1e-12)
-
-        def strength(term: Term) -> float:
-            if isinstance(term, Number):
-                z = _z_scores(term, some).clip(-3, 3)
-                x = np.array([z, z * z])
-            else:
-                codes = cast(Coded, some.values(term.name)).codes
-                x = (codes == np.argsort(-np.bincount(codes))[:2, None]).astype(float)
-            x -= (x @ weights)[:, None]
-            return float((np.square(by_class @ x.T) / (np.square(x) @ weights + 1e-30)).sum())
-
-        return {name: strength(term) for name, term in self.linear.items()}
 
 
 def stands_out(blocks: list[Block], margin: float) -> list[Block]:
@@ -267,11 +259,6 @@ def stands_out(blocks: list[Block], margin: float) -> list[Block]:
     while ranked and ranked[-1].promise <= margin + math.log(ranked[-1].rivals / len(ranked)):
         ranked.pop()
     return ranked
-
-
-def _z_scores(line: Number, sample: Sample) -> np.ndarray:
-    values = cast(np.ndarray, sample.values(line.name))
-    return np.nan_to_num((values - line.mean) / (line.deviation or 1))
 
 
 def _best(forms: list[Form]) -> Block | None:

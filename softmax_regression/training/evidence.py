@@ -24,7 +24,9 @@ CURVATURE_ROWS = 3_000  # for each class; more are sampled
 MOST_CLASSES = 30  # of more, the commonest speak for all
 WIDEST_LINEAR = 400  # features; a wider linear part keeps the variance that it came with
 KINSHIP = 1.0  # the degrees of freedom with which a block leans to its family's variance
-LARGEST_SIZE = 10.0  # against the linear features, so that adam and sgd can follow
+# Against the linear features: thousands of those need a far stronger penalty than a few terms do,
+# but adam and sgd cannot follow features of very different sizes.
+LARGEST_SIZE, LARGEST_FOR_STEPS = 300.0, 10.0
 VARIANCES = (1e-5, 1e4)
 CURVE_CREDIT = 1.5  # log odds: a column is far likelier to bend than to act with a given other
 NEGLIGIBLE = 2e-4  # a term whose evidence is a smaller share of the loss is not worth reading
@@ -104,6 +106,7 @@ class Model:
     weights: np.ndarray
     intercepts: np.ndarray | None
     blocks: tuple[Block, ...] = ()
+    largest_size: float = LARGEST_SIZE
 
     def size(self, block: Block) -> float:
         """What its features are multiplied by, for one C to serve all."""
@@ -180,7 +183,7 @@ class Model:
 
         blocks = tuple(map(updated, kept))
         variance = np.divide(*posterior.usage(self)) if narrow else self.variance
-        least = max((block.variance / LARGEST_SIZE**2 for block in blocks), default=0)
+        least = max((block.variance / self.largest_size**2 for block in blocks), default=0)
         return replace(
             self, variance=float(np.clip(max(variance, least), *VARIANCES)), blocks=blocks
         )

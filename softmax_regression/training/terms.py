@@ -1,6 +1,7 @@
 """The one place that chooses a term for each column."""
 
 import math
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..features.text import FEWEST_ROWS, MOST_TOKENS, Text
 from ..settings import Settings
 from ..tables.columns import Coded, Kind
 from .candidates import Candidates
+from .evidence import LARGEST_FOR_STEPS
 from .named import Named, find_named, without_penalty
 from .selection import choose, gain_note
 from .study import Study
@@ -64,8 +66,10 @@ def fit_features(train: Sample, settings: Settings) -> Features:
         features = _with_texts(train, features, wanted, free * auto, settings)
     if not features.terms:
         reasons = listed(f"'{name}': {why}" for name, why in left_out(source, features).items())
+        has_dates = any(column.kind is Kind.DATE for column in source.columns.values())
         raise NothingToLearn(
             f"no column is left to learn from ({reasons or 'there is only the label'})."
+            + " Use --terms auto to learn from dates." * (has_dates and not auto)
         )
     _check_size(features, source)
     notes = (*features.notes, *_omissions(source, features, named, auto))
@@ -106,6 +110,8 @@ def _with_shapes(train: Sample, linear: Features, named: Named, settings: Settin
         return Features(without_penalty(train, linear.terms, named), searched=auto)
     study = _study(train, linear, settings)
     study, start = study.discounted(study.start(linear))
+    if settings.solver != "newton":
+        start = replace(start, largest_size=LARGEST_FOR_STEPS)
     choice = choose(study, start, Candidates.of(study.sample, linear), named, auto)
     curves = {term.name: term for term in choice.terms if isinstance(term, Curve)}
     pairs = [term for term in choice.terms if isinstance(term, Pair)]
