@@ -128,3 +128,10 @@ def test_a_callers_lower_precision_is_set_aside_and_put_back(monkeypatch):
         assert seen == {("ieee", False)} and matmul.fp32_precision == "bf16"
     finally:
         matmul.fp32_precision = before
+
+
+def test_an_optimum_that_float64_weights_cannot_hold_gives_a_warning():
+    X, y, _ = three_classes(0)
+    X[:, 1] = X[:, 2] + 1e-7 * X[:, 1]
+    with pytest.warns(ConvergenceWarning, match="too far from zero"):
+        SoftmaxClassifier(C=np.inf).fit(X + 1e7, y)

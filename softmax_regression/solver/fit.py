@@ -16,7 +16,7 @@ from .precision import at_first_precision, in_float64, plain_torch
 from .rows import Rows
 from .sampling import thinned
 from .schedule import Schedule
-from .stopping import MAX_ITER, ROUGH, Stopping
+from .stopping import MAX_ITER, ROUGH, TOL, Stopping
 from .working_sets import WORKING_SETS_FROM, minimize_on_working_sets
 
 COLLINEAR = "some features are too nearly collinear, or too far from zero, to find the optimum"
@@ -56,7 +56,10 @@ def fit(
             result = _directly(objective, stopping, start)
         if (result.doubtful or result.problem) and result.problem != SEPARABLE:
             result = _look_again(result, stopping)
-        coefficients, intercepts = result.objective.rows.source.coefficients(result.theta[0])
+        source = result.objective.rows.source
+        coefficients, intercepts = source.coefficients(result.theta[0])
+        if not result.problem and source.logit_rounding(coefficients) ** 2 > max(stopping.tol, TOL):
+            result.problem = COLLINEAR  # the optimum was found, but float64 weights cannot hold it
     total = float(objective.class_totals.sum())
     history = [loss / total for loss in result.history]
     intercepts -= intercepts.mean()

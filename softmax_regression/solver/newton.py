@@ -22,6 +22,7 @@ TRIALS = 40  # for one line search: each cuts the length by 0.6 or more
 ARMIJO = 1e-4  # the share of the promised decrease that a trial must achieve
 STEEP = 0.3  # with this share of the slope left, the length is doubled; an exponential leaves 0.37
 REVERSED = -0.8  # with less of the slope left, a trial is as high as the start
+MOST_PROMISED = 2  # times the objective; a step that promises more only saturates rows
 LONGEST = 64
 ROUNDING_LENGTH = 16  # after so long a step, float32's curvature was little but rounding
 
@@ -57,7 +58,8 @@ def _line_search(
     step, slope = direction.step, direction.slope
     l1_slope = slope - dot(start.gradient, step) if objective.l1 else 0.0
     noise = NOISE[step.dtype] * start.value
-    found, found_length, trial, length = None, 0.0, start, 1.0
+    found, found_length, trial = None, 0.0, start
+    length = min(1.0, MOST_PROMISED * start.value / (abs(slope) or 1.0))
     for _ in range(TRIALS if slope < 0 else 0):
         trial = objective.after(trial, start.theta.add(step, alpha=length), step, lag)
         change, left = trial.value - start.value, (trial.slope + l1_slope) / slope

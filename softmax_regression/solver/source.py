@@ -207,6 +207,14 @@ class Source:
             return weights, np.zeros(weights.shape[:-1])
         return weights, array[..., -1] - self._logits_at_origin(weights)
 
+    def logit_rounding(self, weights: np.ndarray) -> float:
+        """How far the weights' own rounding moves logits, where they cancel a large offset."""
+        if self.origin is None:
+            return 0.0
+        uncentred = replace(self, origin=self.shift, basis=None)
+        row = uncentred.dense(slice(0, 1), torch.empty(0, dtype=torch.float64)).numpy()
+        return float(np.abs(weights * row).sum(-1).max() * np.finfo(float).epsneg)
+
     def parameters(self, weights: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """The inverse of `coefficients`."""
         assert self.basis is None
