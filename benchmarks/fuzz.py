@@ -48,8 +48,7 @@ LARGE = {
     "layout.SPARSE_BLOCK_ENTRIES": 2**13,
     "sampling.THINNED_FROM": 0,
     "newton.CHEAP_PASS": 0,
-    "kernels.SHARED_FROM": 1,
-    "rows.SHARED_FROM": 0,
+    "rows.TWO_CLASS_FROM": 0,
     "rows.HEAP_BYTES": 0,
 }
 ROUTES: dict[str, dict[str, Any]] = {

@@ -165,8 +165,7 @@ def test_many_blocks_and_no_memory_to_spare(dtype, monkeypatch):
 def test_rows_read_in_place_give_the_fit_of_their_copy(rows, dtype, k, monkeypatch):
     monkeypatch.setattr(layout, "BLOCK_ENTRIES", 2**14)
     monkeypatch.setattr(layout, "SPARE_BYTES", (0, 0))
-    monkeypatch.setattr("softmax_regression.solver.kernels.SHARED_FROM", 100)
-    monkeypatch.setattr("softmax_regression.solver.rows.SHARED_FROM", 100)
+    monkeypatch.setattr("softmax_regression.solver.rows.TWO_CLASS_FROM", 0)
     (X, y), rng = softmax_data(12_001, 15, k), np.random.default_rng(0)
     X = ((X + 5).clip(0) * np.arange(5, 20)).astype(dtype)
     index = np.flatnonzero(rng.random(len(y)) < {"all": 1, "few": 0.4}.get(rows, 0.9))

@@ -61,42 +61,28 @@ class RunBlock:
     Scaling theta and picking from the logits costs far less than a copy of the rows.
     """
 
-    run: Tensor  # in X's dtype
-    dtype: torch.dtype
-    implicit_ones: bool
+    run: DenseBlock
     chosen: Tensor | None
     scale: Tensor | None  # as wide as theta
 
     def forward(self, theta: Tensor) -> Tensor:
-        whole = self._whole(theta)
-        logits = whole.forward(self._scaled(theta).to(whole.x)).to(self.dtype)
+        logits = self.run.forward(self._scaled(theta))
         if self.chosen is None:
             return logits
         return logits.gather(-1, self.chosen.expand(*logits.shape[:-1], -1))
 
     def backward(self, residuals: Tensor) -> Tensor:
         if self.chosen is not None:
-            spread = residuals.new_zeros(*residuals.shape[:-1], len(self.run))
+            spread = residuals.new_zeros(*residuals.shape[:-1], len(self.run.x))
             residuals = spread.scatter_(-1, self.chosen.expand_as(residuals), residuals)
-        whole = self._whole(residuals)
-        return self._scaled(whole.backward(residuals.to(whole.x)).to(self.dtype))
+        return self._scaled(self.run.backward(residuals))
 
     def squared(self) -> "RunBlock":
         scale = None if self.scale is None else self.scale.square()
-        return replace(self, run=self._converted.x.square(), scale=scale)
+        return RunBlock(self.run.squared(), self.chosen, scale)
 
     def _scaled(self, values: Tensor) -> Tensor:
         return values if self.scale is None else values * self.scale
-
-    def _whole(self, factor: Tensor) -> DenseBlock:
-        """A product with one vector waits for memory, so converting float64 would only delay it."""
-        if self.run.dtype == torch.float64 and factor.numel() == factor.shape[-1]:
-            return DenseBlock(self.run, self.implicit_ones)
-        return self._converted
-
-    @cached_property
-    def _converted(self) -> DenseBlock:
-        return DenseBlock(self.run.to(self.dtype), self.implicit_ones)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasat
     torch.ops.mkldnn, "_linear_pointwise"
 )
 ONEDNN_FROM = 2**21  # multiplications; it compiles each new shape, which small products never repay
-SHARED_FROM = 2**18  # entries of a matrix whose product with a vector is worth several threads
 PANEL = 128  # rows of a symmetric product at a time: enough to fill the kernel
 HEAP_BYTES = 2**25 - 2**16  # the largest array whose memory glibc will recycle
 JITTER = {torch.float32: 1e-6, torch.float64: 1e-13}  # a little over a Gram matrix's rounding
@@ -48,8 +47,6 @@ def large_empty(like: Tensor, *shape: int) -> Tensor:
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """left @ right, where `left` may have leading dimensions."""
-    if left.numel() == len(right) and right.numel() >= SHARED_FROM and left.is_cpu:
-        return _vector_product(left.reshape(-1), right).view(*left.shape[:-1], -1)
     if (
         left.dtype == torch.float32
         and max(math.prod(left.shape[:-1]), 16) * right.numel() >= ONEDNN_FROM
@@ -59,19 +56,6 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     ):
         return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
     return torch.matmul(left, right)
-
-
-def _vector_product(vector: Tensor, matrix: Tensor) -> Tensor:
-    """As a batch with a part for each thread: MKL would use only one on some processors."""
-    threads, by_row = torch.get_num_threads(), matrix.is_contiguous()
-    stored = matrix if by_row else matrix.T
-    even = len(stored) // threads * threads
-    parts = stored[:even].unflatten(0, (threads, -1))
-    if by_row:
-        sums = torch.bmm(vector[:even].view(threads, 1, -1), parts).sum((0, 1))
-        return sums.add_(vector[even:] @ matrix[even:])
-    sums = torch.bmm(vector.expand(threads, 1, -1), parts.mT)
-    return torch.cat([sums.view(-1), stored[even:] @ vector])
 
 
 def symmetric_product(left: Tensor, right: Tensor) -> Tensor:

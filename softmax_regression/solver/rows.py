@@ -14,12 +14,13 @@ from torch import Tensor
 
 from .blocks import BY_FEATURE_FROM, Block, DenseBlock, TwoClassBlock
 from .devices import own_device
-from .kernels import HEAP_BYTES, SHARED_FROM, as_tensor, large_empty
+from .kernels import HEAP_BYTES, as_tensor, large_empty
 from .layout import Layout, pass_flops
 from .source import Source
 from .team import ALONE, Team
 
 KEEP_AFTER = 16  # passes; touching fresh memory costs about as much as this many conversions
+TWO_CLASS_FROM = 2**19  # rows x width x fits; below it the extra calls cost what they save
 
 
 class Rows:
@@ -115,7 +116,7 @@ class Rows:
 
     @cached_property
     def _by_difference(self) -> bool:
-        is_large = self.count * self.width * self.fits >= 2 * SHARED_FROM
+        is_large = self.count * self.width * self.fits >= TWO_CLASS_FROM
         return self.n_classes == 2 and is_large and not self.sparse
 
     def take(self, positions: Tensor | slice) -> DenseBlock:

@@ -135,11 +135,11 @@ class Source:
         if self.index is not None:
             index = self.index[span]
             length = index[-1] + 1 - index[0]
-            if len(index) < RUN_SHARE * length or (np.diff(index) <= 0).any():
-                return RunBlock(self._read(span), like.dtype, self.intercept, None, scale)
-            span = slice(index[0], index[0] + length + -length % RUN_STEP)
-            chosen = as_tensor(index - span.start).long()
-        return RunBlock(self.matrix[span], like.dtype, self.intercept, chosen, scale)
+            if len(index) >= RUN_SHARE * length and (np.diff(index) > 0).all():
+                span = slice(index[0], index[0] + length + -length % RUN_STEP)
+                chosen = as_tensor(index - span.start).long()
+        x = self._read(span) if chosen is None else self.matrix[span]
+        return RunBlock(DenseBlock(x.to(like.dtype), self.intercept), chosen, scale)
 
     def dense(self, where: Positions, like: Tensor) -> Tensor:
         """Rows x features, with the dtype and device of `like`. It may be a view of X."""

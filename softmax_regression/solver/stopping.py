@@ -27,6 +27,7 @@ SPREAD = 10  # curvature that rests on this many faint rows' worth does not fade
 # A row can be ordinary in each column, yet far out where nearly collinear columns differ. If its
 # loss is within the gap, its curvature there is at most about this many times the relative gap.
 STRAY = 100
+SHORT_CUT = 0.01  # of a Newton step
 FADING = 0.3  # logits; a Newton step moves a row whose curvature is fading by about 1
 
 
@@ -46,6 +47,11 @@ class Goal:
         self.doubtful = False  # it is met, unless nearly collinear features hide a gain
         self._safe = 1.0  # the gap that would leave no room for what the curvature may hide
         self._last_chance = self._renewed = False
+
+    def heed_cut(self, length: float, gain: float) -> None:
+        """A step cut so short, for so little gain, shows that the quadratic model is blind."""
+        if length < SHORT_CUT and gain < 100 * TOL:
+            self._safe = min(self._safe, self.asked / 1000)
 
     def is_met(
         self, before: Point, after: Point, step: Tensor, gap: float, schedule: Schedule
