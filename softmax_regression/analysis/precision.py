@@ -7,9 +7,11 @@ from ..base.tally import Z_95
 from ..datasets.source import Sample
 
 TIME_BLOCKS = 20
-# Each fold's rows train the other folds' models, so their mistakes are not independent. This
-# factor on the variance is from simulation.
-SHARED_TRAINING = 1.3
+# Each fold's rows train the other folds' models, so their mistakes are not independent. That adds
+# a share to the variance, and more where the models learn from fewer units than the score has
+# cases. Both figures are from simulation.
+SHARED_TRAINING = 0.3
+MOST_CASES_A_UNIT = 2.5
 
 
 def independent_cases(sample: Sample, right: np.ndarray, cases: float, refitted: bool) -> float:
@@ -19,7 +21,10 @@ def independent_cases(sample: Sample, right: np.ndarray, cases: float, refitted:
         if (count := ranks.max() + 1) >= TIME_BLOCKS // 2:
             clusterings.append(ranks * min(TIME_BLOCKS, count) // count)
     fewest = min([cases, *(_in_clusters(own, right, sample.each) for own in clusterings)])
-    return fewest / (SHARED_TRAINING if refitted else 1)
+    each = (
+        1.0 if units is None else float(np.clip(fewest / (units.max() + 1), 1, MOST_CASES_A_UNIT))
+    )
+    return fewest / (1 + SHARED_TRAINING * each * refitted)
 
 
 def _in_clusters(clusters: np.ndarray, right: np.ndarray, weights: np.ndarray) -> float:
