@@ -12,6 +12,7 @@ from .schedule import Schedule
 
 FORCING = (0.01, 0.1)  # the share of the residual that a solve leaves: near the optimum, and far
 CLOSE = 0.07  # a model that leaves this share after one product could have done without it
+UNPENALISED_CAUTION = 10  # with no penalty, nothing bounds how soft a direction may be
 GUESSED_LENGTH = 0.8  # of the recent ones; a step only does harm at twice its right length
 
 
@@ -46,6 +47,8 @@ def conjugate_gradients(
     if schedule.stands_in:
         doubt = 0.0 if schedule.is_exact else caution * schedule.stretch * abs(size)
         return Direction(search, -size, doubt)
+    if not (objective.l1 or objective.l2):
+        caution *= UNPENALISED_CAUTION
     step, residual, lengths = torch.zeros_like(search), downhill.clone(), list[float]()
     gain, stretch = 0.0, max(1.0, schedule.stretch / 2)
     for count in range(schedule.limit):
