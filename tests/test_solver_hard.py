@@ -40,6 +40,12 @@ def test_a_slice_of_the_fuzzer_finds_no_silent_miss(monkeypatch, capsys):
     assert int(capsys.readouterr().out.split()[0]) >= 57  # warning always would pass, too
 
 
+@pytest.mark.parametrize("seed", [2336, 3252, 3313, 4360, 5330, 5738])
+def test_problems_on_which_the_fuzzer_once_found_a_miss(seed, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["fuzz.py", "--first", str(seed), "--count", "1"])
+    assert fuzz.main() == 0
+
+
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_the_fuzzer_notices_an_unfinished_fit(l1_ratio):
     X, y, _ = three_classes(0)
