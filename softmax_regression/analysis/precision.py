@@ -21,10 +21,8 @@ def independent_cases(sample: Sample, right: np.ndarray, cases: float, refitted:
         if (count := ranks.max() + 1) >= TIME_BLOCKS // 2:
             clusterings.append(ranks * min(TIME_BLOCKS, count) // count)
     fewest = min([cases, *(_in_clusters(own, right, sample.each) for own in clusterings)])
-    each = (
-        1.0 if units is None else float(np.clip(fewest / (units.max() + 1), 1, MOST_CASES_A_UNIT))
-    )
-    return fewest / (1 + SHARED_TRAINING * each * refitted)
+    cases_a_unit = 1.0 if units is None else fewest / float(units.max() + 1)
+    return fewest / (1 + refitted * SHARED_TRAINING * min(max(cases_a_unit, 1), MOST_CASES_A_UNIT))
 
 
 def _in_clusters(clusters: np.ndarray, right: np.ndarray, weights: np.ndarray) -> float:
