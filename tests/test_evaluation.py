@@ -6,10 +6,13 @@ import populations
 import pytest
 from conftest import mixed_frame, softmax_data
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
+from statsmodels.stats.proportion import proportion_confint
 
 from softmax_regression import fit, load
 from softmax_regression.datasets.read import read_source
+from softmax_regression.saved.conformal import calibration, thresholds
 from softmax_regression.settings import IN_MEMORY, Settings
+from softmax_regression.training import exact
 from softmax_regression.training.split import split_rows
 from softmax_regression.training.splitter import folds_of
 
@@ -222,3 +225,91 @@ def test_class_weights_say_what_the_probabilities_are_for():
     )
     assert balanced.model.extras["priors"] == pytest.approx([1 / 3] * 3)
     assert "for equal classes" in balanced.summary() and "class_weight" not in plain.summary()
+
+
+def width(run):
+    low, high = run.metrics["test"]["accuracy_interval"]
+    return high - low
+
+
+def wilsons_width(run, cases):
+    share = run.metrics["test"]["accuracy"]
+    return np.ptp(proportion_confint(share * cases, cases, method="wilson"))
+
+
+def test_only_cross_validation_widens_the_interval_of_independent_rows():
+    folded, split = (fit(mixed_frame(), "kind", C=1, cv=cv) for cv in (5, "none"))
+    assert width(folded) == pytest.approx(wilsons_width(folded, 300 / 1.3))
+    assert width(split) == pytest.approx(wilsons_width(split, 90))
+
+
+def test_good_and_bad_spells_in_time_widen_the_interval():
+    day, x = np.arange(3000), np.random.default_rng(0).normal(size=3000)
+    frame = pd.DataFrame({"day": day, "x": x, "kind": (x > 0) ^ (day // 90 % 4 == 0)})
+    run = fit(frame, "kind", time="day", C=1)
+    assert width(run) > 3 * wilsons_width(run, 900)
+
+
+def test_the_baseline_guesses_the_commonest_class_of_training():
+    frame = mixed_frame()
+    train = frame.assign(kind=["a"] * 200 + ["b"] * 100)
+    test = mixed_frame(100, 1).assign(kind=["a"] * 20 + ["b"] * 80)
+    baseline = fit(train, "kind", test=test, C=1).metrics["test"]["baseline"]
+    assert baseline == pytest.approx(
+        {"accuracy": 0.2, "log_loss": -0.2 * np.log(2 / 3) - 0.8 * np.log(1 / 3)}
+    )
+
+
+def test_the_folds_that_choose_C_keep_units_together_and_weigh_classes(monkeypatch):
+    seen, search = [], exact.search
+
+    def spy(rows, weights, l1_ratio, folds, *rest, **keywords):
+        seen.extend(folds)
+        return search(rows, weights, l1_ratio, seen, *rest, **keywords)
+
+    monkeypatch.setattr(exact, "search", spy)
+    frame = mixed_frame().assign(unit=np.arange(300) // 5)
+    fit(frame, "kind", group="unit", class_weight="balanced", test_size=0)
+    assert len(seen) == 5
+    for train, held in seen:
+        assert not set(frame.unit[train > 0]) & set(frame.unit[held > 0])
+        np.testing.assert_allclose(frame.assign(w=train + held).groupby("kind").w.sum(), 100)
+
+
+def test_a_fold_learns_its_scaling_from_its_own_rows(train_on):
+    frame = mixed_frame()
+    frame.loc[0, "size"] = 1e6  # scaled by this, the other rows' sizes would count for nothing
+    rows = train_on(frame, "--C", 1, cv=True).table("predictions").set_index("row")
+    plain = train_on(mixed_frame(), "--C", 1, cv=True).table("predictions").set_index("row")
+    assert np.isclose(rows.p_a, plain.p_a, atol=1e-4).sum() == 59  # the rest of its fold
+
+
+def test_copies_bind_the_units_that_share_them():
+    frame = drawn(populations.panel)
+    frame = pd.concat([frame, frame[:8].assign(person_id=1)], ignore_index=True)
+    bonds = read(frame, group="person_id")[0].bonds
+    assert len({*bonds[:8], *bonds[-8:]}) == 1 and len(set(bonds)) == 120
+
+
+def test_a_common_row_is_a_state_and_no_copy():
+    frame = drawn(populations.copies)
+    frame.iloc[:100, :-1] = 0.0
+    bonds = read(frame)[0].bonds
+    assert len(set(bonds[:100])) == 100 and len(set(bonds[100:])) <= 200
+
+
+def test_large_counts_of_a_cross_table_stay_counts():
+    cells = pd.MultiIndex.from_product(
+        [[*"pqrstuvw"], [*"klmnop"], [*"abc"]], names=[*"uv", "kind"]
+    )
+    frame = cells.to_frame(index=False).assign(n=np.random.default_rng(0).integers(50, 900, 144))
+    assert read(frame, weights="n")[0].counts
+
+
+def test_sets_leave_room_for_a_whole_new_unit():
+    true, p = np.zeros(100, int), np.linspace(1, 0.01, 100)
+    alone, grouped = (
+        thresholds(calibration(true, p, None, 1, units=units), 0.8)[0]
+        for units in (None, np.arange(100) // 10)
+    )
+    assert (alone, grouped) == pytest.approx((p[80], p[87]))  # ranks 0.8 x 101 and 0.8 x 110

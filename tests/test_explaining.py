@@ -196,3 +196,13 @@ def test_names_without_a_font_are_numbered(monkeypatch):
     lettering = Lettering()
     assert lettering.drawable(["Việt", "猫"], "class") == ["Việt", "class #2"]
     assert lettering.key == {"class #2": "猫"}
+
+
+def test_the_report_names_the_commonest_mistake(train_on):
+    run = train_on(mixed_frame())
+    rows = run.table("predictions")
+    counts = rows[rows.true != rows.predicted].value_counts(["true", "predicted"])
+    page = (run.folder / "report.html").read_text("utf-8")
+    for (true, predicted), count in counts[:2].items():
+        share = count / (rows.true == true).sum()
+        assert f"{share:.1%} of <strong>{true}</strong> is taken for <strong>{predicted}<" in page

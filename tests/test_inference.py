@@ -7,7 +7,7 @@ import samples
 import statsmodels.api as sm
 import torch
 from conftest import mixed_frame
-from scipy.stats import chi2
+from scipy.stats import chi2, f
 
 from softmax_regression import fit
 
@@ -244,3 +244,24 @@ def test_likelihood_ratios_of_weak_and_overwhelming_terms_with_counts(strength):
     }
     found = run.terms.set_index("term").statistic[list("uvw")]
     np.testing.assert_allclose(found, [2 * (best[""] - best[name]) for name in "uvw"], atol=1e-5)
+
+
+def test_the_intercept_is_for_a_row_at_every_baseline():
+    run = fit(mixed_frame(), "kind", C=0.05, test_size=0)
+    p = run.predict_proba({"size": 0, "mass": 0, "colour": "blue"})[0]
+    found = run.coefficients.query("feature == '(intercept)'").vs_reference
+    np.testing.assert_allclose(found, np.log(p / p[0]), atol=1e-8)
+
+
+def test_a_numbers_effect_is_averaged_over_the_rows_that_have_it():
+    frame = mixed_frame().assign(size=lambda own: own["size"].mask(own.index % 2 == 0))
+    run, rows = fit(frame, "kind", C=1, test_size=0), frame.dropna()
+    above, below = (run.predict_proba(rows.assign(size=rows["size"] + by)) for by in (0.01, -0.01))
+    found = run.effects.query("feature == 'size'").effect
+    np.testing.assert_allclose(found, (above - below).mean(0) / 0.02, rtol=1e-4)
+
+
+def test_a_wald_test_over_few_units_is_hotellings():
+    run = fit(mixed_frame().assign(unit=np.arange(300) % 12), "kind", group="unit", **PLAIN)
+    statistic, p_value = run.terms.set_index("term").loc["colour", ["statistic", "p_value"]]
+    assert p_value == pytest.approx(f.sf(statistic * (12 - 4) / (4 * 11), 4, 12 - 4))

@@ -13,7 +13,7 @@ from ..base.npy import is_sparse
 from ..base.wording import counted
 from ..tables.columns import Coded, Kind, Values, gaps
 from ..tables.names import Names
-from .copies import find_copies, fingerprints, matrix_fingerprints, sparse_fingerprints
+from .copies import LARGEST_SET, find_copies, fingerprints, matrix_fingerprints, sparse_fingerprints
 from .source import Source
 from .units import find_units, first_seen_codes, unit_codes, values_of
 
@@ -130,8 +130,10 @@ def with_found_group(source: Source, insisted: Names, copies: np.ndarray | None)
     if (found := find_units(source)) is None:
         return source
     name, units = found.name, found.units
-    if found.is_measurement and copies is not None and units.max() > 0.9 * copies.max():
-        return source  # it repeats only because whole rows do
+    if found.is_measurement and copies is not None:
+        uncommon = np.bincount(units)[units] <= LARGEST_SET
+        if len(np.unique(units[uncommon])) > 0.9 * len(np.unique(copies[uncommon])):
+            return source  # it repeats only because whole rows do
     if not found.is_certain:
         is_settled = source.time or source.counts  # a cross-table repeats every level by design
         return source if is_settled else replace(source, possible_group=(name, units))
