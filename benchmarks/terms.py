@@ -52,6 +52,8 @@ TUNED = {
     "computing jobs": ("modeldata/hpc_data", "class", []),
     "Chile": ("carData/Chile", "vote", []),
     "credit": ("modeldata/credit_data", "Status", []),
+    "mortgages": ("AER/HMDA", "deny", []),
+    "telephone": ("modeldata/wa_churn", "churn", []),
 }
 UNSEEN = {
     "dry bean": ("Dry_Bean_Dataset.xlsx", "Class", []),
