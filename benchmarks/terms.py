@@ -211,9 +211,12 @@ def noise(options: argparse.Namespace) -> None:
 
 def text(options: argparse.Namespace) -> None:
     train, test = (options.folder / f"banking77_{part}.csv" for part in ("train", "test"))
+    own = [TRAIN, "--data", train, "--test", test, "--target", "category"]
     scripts = {
-        "train.py": [TRAIN, "--data", train, "--test", test, "--target", "category"],
-        "scikit-learn": [PEERS / "text_train.py", train, test],
+        "train.py": own,
+        "train.py --plots false": [*own, "--plots", "false"],
+        "scikit-learn, words": [PEERS / "text_train.py", train, test],
+        "scikit-learn, words, phrases and pieces": [PEERS / "text_train.py", train, test, "pieces"],
     }
     header("banking77", "Test accuracy", "Time")
     for name, command in scripts.items():
