@@ -82,6 +82,14 @@ def test_no_token_of_a_few_rows_or_of_one_person_is_stored(tmp_path):
     assert b"jjwwqq" in stored and b"zqx" not in stored and b"vvk" not in stored
 
 
+def test_texts_that_mostly_repeat_are_a_category_without_the_rare_ones():
+    usual = ["where is the parcel that I ordered", "I cannot log in to my account today"] * 60
+    rare = [f"this is Mrs Secret of house {number}, please call me back" for number in range(40)]
+    frame = pd.DataFrame({"x": np.sin(range(160)), "note": usual + rare, "kind": [0, 1] * 80})
+    features = fit(frame, "kind", test_size=0).model.features
+    assert "note=(rare)" in features.names and "Secret" not in str(features.to_json())
+
+
 def test_the_test_rows_give_no_token():
     test = messages(50, 1).assign(message=lambda frame: frame.message + " novel")
     assert "novel" not in fit(messages(), "kind", test=test).model.features.terms[0].words

@@ -30,9 +30,14 @@ class Category(Term):
 
     @classmethod
     def fit(
-        cls, name: str, values: Coded, weights: np.ndarray | None, drop_first: bool
+        cls,
+        name: str,
+        values: Coded,
+        weights: np.ndarray | None,
+        drop_first: bool,
+        is_text: bool = False,
     ) -> Self | None:
-        """None if only one level occurs."""
+        """None if only one level occurs. A free text that few rows hold is never stored."""
         size = len(values.levels)
         counts = np.maximum(
             np.bincount(values.codes, minlength=size), np.bincount(values.codes, weights, size)
@@ -41,7 +46,9 @@ class Category(Term):
         if len(seen) < 2:
             return None
         rare = {level for level in seen if level and seen[level] < RARE_BELOW}
-        if len(seen) <= LONG_LIST or len(rare) in (1, len(seen)):
+        if is_text and len(rare) == len(seen):
+            return None
+        if not is_text and (len(seen) <= LONG_LIST or len(rare) in (1, len(seen))):
             rare = set()
         levels = [level for level in seen if level not in rare]
         levels = levels if values.ordered else in_order(levels)

@@ -89,7 +89,8 @@ def _linear_terms(
 ) -> list[Term]:
     def term(name: str, values: np.ndarray | Coded) -> Term | None:
         if isinstance(values, Coded):
-            return Category.fit(name, values, train.weights, drop_first)
+            is_text = train.source.columns[name].kind is Kind.TEXT
+            return Category.fit(name, values, train.weights, drop_first, is_text)
         return Number.fit(name, values, train.weights, standardize)
 
     columns = train.source.columns.items()
@@ -168,7 +169,8 @@ def _omissions(source: Source, features: Features, named: Named, auto: bool) -> 
 def left_out(source: Source, features: Features) -> dict[str, str]:
     """Each column that no term reads, with the reason."""
     return source.dropped | {
-        name: column.left_out or "constant in the training rows"
+        name: column.left_out
+        or ("free text" if column.kind is Kind.TEXT else "constant in the training rows")
         for name, column in source.columns.items()
         if name not in features.inputs
     }
