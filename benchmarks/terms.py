@@ -71,7 +71,7 @@ UNSEEN = {
     "letter": ("mlbench/LetterRecognition", "lettr", []),
     "DNA": ("mlbench/DNA", "Class", []),
 }
-NOT_FOR_EBM = ("vowel", "satellite", "letter", "DNA")  # many minutes on each
+NOT_FOR_EBM = ("vowel", "satellite", "attrition", "cells", "letter", "DNA")  # minutes on each
 LEAST_LOSS = 0.02  # in ratios: one table that is nearly solved would decide their geometric mean
 SMALLEST_CLASS = 8  # rows; the boosters' own validation split needs each class
 
