@@ -11,7 +11,7 @@ from scipy.special import expit
 from scipy.stats import multivariate_normal
 from test_terms import bent_frame, kinds
 
-from softmax_regression import fit
+from softmax_regression import fit, load
 from softmax_regression.base.errors import UserError
 from softmax_regression.training import candidates, exact, selection, terms
 from softmax_regression.training.evidence import Cases
@@ -61,7 +61,10 @@ def test_noise_and_straight_lines_get_no_term_and_no_hint(n, d, seed, signal):
     assert HINT not in linear.summary()
 
 
-def test_validation_stops_what_screening_lets_through(monkeypatch):
+@pytest.mark.parametrize("ample", [100, 10_000])
+def test_validation_stops_what_screening_lets_through(monkeypatch, ample):
+    monkeypatch.setattr("softmax_regression.training.study.AMPLE_ROWS", ample)
+    monkeypatch.setattr(selection, "QUADRATIC_MARGIN", -100)
     monkeypatch.setattr(selection, "MARGIN", -100)
     monkeypatch.setattr("softmax_regression.training.evidence.least_evidence", lambda *_: -100)
     assert not added(fit(straight_frame(400, 10, 0, 0), "kind", terms="auto", test_size=0))
@@ -119,6 +122,14 @@ def test_a_curve_that_only_recognises_people_is_not_added():
     assert HINT in fit(frame, "kind", **free).summary()
     assert not added(fit(frame, "kind", terms="auto", group="person", test_size=0))
     assert HINT not in fit(frame, "kind", group="person", test_size=0).summary()
+
+
+def test_a_true_curve_brings_none_along_that_recognise_people():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(60, 4))).add_prefix("x").assign(person=range(60))
+    frame = people.loc[np.arange(60).repeat(25)].assign(dose=rng.normal(size=1500))
+    frame = labelled(frame, 3 * (frame.dose**2 - 1) + 2 * rng.normal(size=60)[frame.person])
+    assert added(fit(frame, "kind", terms="auto", group="person", test_size=0)) == {"dose"}
 
 
 def test_a_curve_that_does_not_last_in_time_is_not_added():
@@ -206,6 +217,12 @@ def test_adam_learns_automatic_terms(train_on):
     flags = "--solver", "adam", "--epochs", 150, "--lr", 0.05
     linear, auto = (train_on(bent_frame(), *flags, "--terms", own) for own in ("linear", "auto"))
     assert auto.metrics["test"]["log_loss"] < 0.8 * linear.metrics["test"]["log_loss"]
+
+
+def test_adam_gets_features_of_like_sizes(train_on):
+    x = pd.DataFrame(np.random.default_rng(1).normal(size=(600, 4))).add_prefix("x")
+    run = train_on(labelled(x, 4 * x.x0 * x.x1), "--terms", "auto", "--epochs", 1)
+    assert max(getattr(term, "size", 0) for term in load(run.folder).features.terms) == 10
 
 
 def test_a_linear_run_names_what_it_misses(train_on):
