@@ -133,7 +133,6 @@ def test_inference_on_named_terms_matches_statsmodels():
     }.items():
         assert ours.vs_reference[name] == pytest.approx(expected.params[theirs], rel=1e-6)
         assert ours.std_error[name] == pytest.approx(expected.bse[theirs], rel=1e-6)
-    assert not run.model.features.searched
 
 
 @pytest.mark.parametrize("absent", ["east", "west"])

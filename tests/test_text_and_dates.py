@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 from sklearn.feature_extraction.text import TfidfVectorizer
 from test_search import HINT, added, labelled
-from test_terms import bent_frame, columns_of
+from test_terms import bent_frame, columns_of, kinds
 
 from softmax_regression import fit, load
 from softmax_regression.features.date import Date
@@ -88,6 +88,13 @@ def test_texts_that_mostly_repeat_are_a_category_without_the_rare_ones():
     frame = pd.DataFrame({"x": np.sin(range(160)), "note": usual + rare, "kind": [0, 1] * 80})
     features = fit(frame, "kind", test_size=0).model.features
     assert "note=(rare)" in features.names and "Secret" not in str(features.to_json())
+
+
+def test_text_that_is_used_without_a_flag_gets_no_p_values():
+    rng = np.random.default_rng(0)
+    notes = [" ".join(rng.choice([*"abcdefgh"], 8)) for _ in range(300)]
+    run = fit(pd.DataFrame({"note": notes, "kind": [0, 1] * 150}), "kind", C="inf", test_size=0)
+    assert kinds(run) == {"note": "text"} and "p_value" not in {*run.coefficients, *run.terms}
 
 
 def test_the_test_rows_give_no_token():

@@ -180,8 +180,8 @@ def analyse(data: Dataset, training: Training, settings: Settings) -> Results:
             test.sample.units,
         )
     inference = Inference()
-    if settings.inference and data.features.searched:
-        inference = Inference(why_not="the model has text, or terms that were chosen by the labels")
+    if settings.inference and data.features.has_text:
+        inference = Inference(why_not="the model has text")
     elif settings.inference:
         mean_loss, separable = train.tally.loss / train.tally.total, training.problem == SEPARABLE
         source = data.source

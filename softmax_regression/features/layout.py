@@ -30,9 +30,7 @@ KINDS: dict[str, type[Term]] = {
 @dataclass(frozen=True)
 class Features:
     terms: list[Term]
-    # Neither of these is saved with the model.
-    notes: tuple[str, ...] = field(default=(), compare=False)  # how the terms were chosen
-    searched: bool = field(default=False, compare=False)  # the labels had a say in that
+    notes: tuple[str, ...] = field(default=(), compare=False)  # how they were chosen; not saved
 
     @cached_property
     def names(self) -> list[str]:
@@ -41,6 +39,10 @@ class Features:
     @cached_property
     def inputs(self) -> dict[str, Kind]:
         return {name: kind for term in self.terms for name, kind in term.inputs.items()}
+
+    @property
+    def has_text(self) -> bool:
+        return Kind.TEXT in self.inputs.values()
 
     @cached_property
     def widths(self) -> np.ndarray:

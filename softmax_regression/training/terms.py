@@ -73,7 +73,7 @@ def fit_features(train: Sample, settings: Settings) -> Features:
         )
     _check_size(features, source)
     notes = (*features.notes, *_omissions(source, features, named, auto))
-    return Features(features.terms, notes, features.searched)
+    return Features(features.terms, notes)
 
 
 def _check_size(features: Features, source: Source) -> None:
@@ -108,7 +108,7 @@ def _with_shapes(train: Sample, linear: Features, named: Named, settings: Settin
     auto = settings.terms == "auto"
     unpenalised = settings.solver == "newton" and settings.fixed_C == math.inf
     if (unpenalised and not auto) or np.count_nonzero(train.class_totals()) < 2:
-        return Features(without_penalty(train, linear.terms, named), searched=auto)
+        return Features(without_penalty(train, linear.terms, named))
     study = _study(train, linear, settings)
     study, start = study.discounted(study.start(linear))
     if settings.solver != "newton":
@@ -122,7 +122,7 @@ def _with_shapes(train: Sample, linear: Features, named: Named, settings: Settin
     else:
         terms = [*(curves.get(term.name, term) for term in linear.terms), *pairs]
     terms += [term for term in choice.terms if not isinstance(term, Curve | Pair)]
-    return Features(terms, choice.notes, searched=True)
+    return Features(terms, choice.notes)
 
 
 def _with_texts(
@@ -146,7 +146,7 @@ def _with_texts(
             if name in optional and not (study.folds and lead > SUPPORT):
                 continue
         terms = [*others.terms, text]
-    return Features(terms, tuple(notes), features.searched or any(term.ragged for term in terms))
+    return Features(terms, tuple(notes))
 
 
 def _omissions(source: Source, features: Features, named: Named, auto: bool) -> list[str]:
