@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from softmax_regression import fit
 from softmax_regression.base.errors import UserError
 from softmax_regression.datasets.table import Roles, read_table
 from softmax_regression.tables.cells import as_dates
@@ -294,3 +295,10 @@ def test_cells_far_down_count_as_the_first_ones_do(read, late):
         for values in ([late, *AGES], [*AGES, late])
     )
     np.testing.assert_array_equal(first, np.roll(last, 1))
+
+
+def test_a_level_is_pooled_below_five_rows():
+    levels = [f"v{n}" for n in range(60) for _ in range(4 if n < 10 else 5)]
+    frame = pd.DataFrame({"shop": levels, "kind": np.arange(len(levels)) % 2})
+    features = set(fit(frame, "kind", C=1, test_size=0, group="none").coefficients.feature)
+    assert features == {"(intercept)", "shop=(rare)", *(f"shop=v{n}" for n in range(10, 60))}

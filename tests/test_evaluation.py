@@ -10,6 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from softmax_regression import fit, load
 from softmax_regression.datasets.read import read_source
+from softmax_regression.datasets.structure import copies_in
 from softmax_regression.saved.conformal import calibration, thresholds
 from softmax_regression.settings import IN_MEMORY, Settings
 from softmax_regression.training import exact
@@ -115,6 +116,8 @@ def test_a_doubtful_unit_is_scored_both_ways():
     assert run.metrics["test"]["accuracy"] < 0.6 < 0.8 < free.metrics["test"]["accuracy"]
     assert f"{free.metrics['test']['accuracy']:.1%} for known ones" in run.metrics["diagnoses"][0]
     assert run.coefficients.equals(free.coefficients)
+    split = split_rows(*read(frame, solver="adam"))  # which trains once, so on the harder split
+    assert not set(site[split.train.positions]) & set(site[split.test.positions])
 
 
 def test_repeated_units_do_not_make_a_trait_give_the_label_away():
@@ -130,6 +133,21 @@ def test_equal_rows_of_a_few_categories_are_natural():
     noisy = np.random.default_rng(1).integers(2, size=1500)
     for kind in (noisy, (cells.x0 > cells.x1).astype(int)):
         assert read(cells.assign(kind=kind))[0].bonds is None
+
+
+def test_equal_rows_of_few_columns_are_copies_only_if_their_labels_agree():
+    rng, which = np.random.default_rng(0), np.arange(600) % 200
+    frame = pd.DataFrame(rng.normal(size=(200, 4))[which]).add_prefix("x")
+    agreeing, random = (
+        copies_in(read(frame.assign(kind=kind), group="none")[0])
+        for kind in (which % 2, rng.integers(2, size=600))
+    )
+    assert agreeing.max() == 199 and random is None
+
+
+def test_a_fold_in_which_nothing_varies_guesses_by_the_shares(train_on):
+    frame = pd.DataFrame({"x": [5] + [0] * 19, "kind": list("aaab") * 5})
+    assert train_on(frame, cv=True).table("predictions").p_a[0] == pytest.approx(0.75)
 
 
 def test_copies_in_a_matrix_and_in_a_test_table():

@@ -197,10 +197,13 @@ print(*sys.modules)
     assert "polars" in modules and not {"torch", "sklearn", "scipy", "matplotlib"} & set(modules)
 
 
-def test_reasons_are_exact(run, score):
+@pytest.mark.parametrize("standardize", [True, False])
+def test_reasons_are_exact(train_on, predict, tmp_path, standardize):
+    run = train_on(mixed_frame(), "--C", 1, "--standardize", standardize)
     frame = mixed_frame(20, seed=2)
+    frame.to_csv(tmp_path / "new.csv", index=False)
     out, table = (
-        score(frame, "--explain")[0],
+        predict(run.folder, "new.csv", "--explain")[0],
         run.table("coefficients").set_index(["class", "feature"]).coefficient,
     )
     means = mixed_frame().drop(run.table("predictions").row - 1).mean(numeric_only=True)
