@@ -207,6 +207,7 @@ def test_a_start_from_a_sample_of_the_rows(passes, monkeypatch):
 def test_a_search_with_rows_to_spare_costs_a_few_fits_and_finds_the_best_C(passes, monkeypatch):
     X, y = softmax_data(150_000, 20, 3)
     quick = SoftmaxClassifierCV().fit(X, y)
+    assert passes[0] < len(y) / 10
     searching = sum(passes)
     passes.clear()
     SoftmaxClassifier(C=quick.C_).fit(X, y)
