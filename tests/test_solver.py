@@ -1,6 +1,7 @@
 """The solver against autograd, scikit-learn and a plain NumPy Newton method."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from softmax_regression.solver.curvature import Diagonal, PerClass, Shared
 from softmax_regression.solver.hessian import Full
 from softmax_regression.solver.objective import Objective
 from softmax_regression.solver.rows import Rows
+from softmax_regression.solver.track import Track
 
 
 def all_rows(model):
@@ -290,3 +292,11 @@ def test_l1_meets_the_optimality_conditions(shape, l1_ratio, exponent, seed):
     default = SoftmaxClassifier(C=C, l1_ratio=l1_ratio).fit(X, y)
     values = [value(all_rows(model), X, y, C, l1_ratio=l1_ratio) for model in (default, exact)]
     assert values[0] <= values[1] * (1 + 1e-6)
+
+
+def test_a_path_falls_back_where_a_far_row_spoils_its_guess():
+    X, y = softmax_data(500, 4, 3)
+    track, hasty = Track(Objective(Rows(X, y, 3), None, 1.0)), Stopping(5e-4, 0, hasty=True)
+    last = track.move_to(1.0, replace(hasty, max_iter=20))
+    track.visited = [(1.0, -50 * last.theta)]
+    assert track.move_to(2.0, hasty).value < last.value

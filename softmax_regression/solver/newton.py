@@ -49,6 +49,7 @@ class Descent:
     history: list[float] = field(default_factory=list)  # the summed loss after each iteration
     problem: str | None = None  # why this is not the optimum, if it is not
     doubtful: bool = False  # nearly collinear features may hide a further gain
+    valued: Tensor | None = None  # the theta that has `value`, where `theta` is a guess beyond it
 
 
 def _line_search(
@@ -101,6 +102,9 @@ def minimize(
     """Carry `result` on to the optimum. `start` is its theta, if that is evaluated already."""
     objective, result.problem = result.objective, None
     rows, point = objective.rows, start or objective.at(result.theta)
+    if result.valued is not None and point.value > result.value:  # a far row spoilt the guess
+        point = objective.at(result.valued.to(result.theta))
+    result.theta, result.valued = point.theta, None
     find_direction = proximal_direction if objective.l1 else newton_direction
     goal, separable_below = Goal(objective, stopping.tol), _separable_below(objective)
     spare = NEEDLESS[rows.pass_flops >= CHEAP_PASS]
@@ -113,7 +117,8 @@ def minimize(
         direction = find_direction(objective, point, schedule, target)
         gap, true_hessian = direction.gap, point.pull is None and not objective.damping
         if stopping.hasty and gap <= target and not objective.damping:
-            result.theta, schedule.decrement = point.theta + direction.step, 0.0
+            result.theta, result.valued = point.theta + direction.step, point.theta
+            schedule.decrement = 0.0
             return
         # If the step would hardly matter, the goal is asked as if it had been taken.
         needless = true_hessian and gap <= spare * target and len(result.history) > first

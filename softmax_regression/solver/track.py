@@ -23,11 +23,15 @@ class Track:
     def __init__(self, objective: Objective) -> None:
         self.objective, self.schedule = objective, Schedule()
         self.visited: list[tuple[float, Tensor]] = []  # the last few
+        self.last: Descent | None = None
         self.sample: Objective | None = None  # it stands for all rows until `leave_sample`
 
     def move_to(self, C: float, stopping: Stopping) -> Descent:
         objective = (self.sample or self.objective).with_C(C)
-        result = solve(Descent(objective, self._predict(objective)), self.schedule, stopping)
+        result = Descent(objective, self._predict(objective))
+        if self.last and self.last.objective.C < C and not objective.l1:
+            result.value, result.valued = self.last.value, self.last.valued
+        result = self.last = solve(result, self.schedule, stopping)
         if self.sample:
             self.sample = result.objective
         else:
