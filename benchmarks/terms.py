@@ -1,7 +1,8 @@
 """terms="auto" against boosted trees, an explainable boosting machine and our linear model.
 
-    OMP_NUM_THREADS=1 python benchmarks/terms.py FOLDER tables --seeds 3 --without ebm
-    OMP_NUM_THREADS=1 python benchmarks/terms.py FOLDER tables noise text
+    OMP_NUM_THREADS=1 python benchmarks/terms.py FOLDER tables --rows 15000 --seeds 3 --without ebm
+    OMP_NUM_THREADS=1 python benchmarks/terms.py FOLDER tables text
+    OMP_NUM_THREADS=1 python benchmarks/terms.py FOLDER noise --seeds 3
     python benchmarks/terms.py FOLDER long
 
 FOLDER holds UCI's car.data, winequality-red.csv and Dry_Bean_Dataset.xlsx, and PolyAI's banking77
@@ -211,10 +212,8 @@ def noise(options: argparse.Namespace) -> None:
 
 def text(options: argparse.Namespace) -> None:
     train, test = (options.folder / f"banking77_{part}.csv" for part in ("train", "test"))
-    own = [TRAIN, "--data", train, "--test", test, "--target", "category"]
     scripts = {
-        "train.py": own,
-        "train.py --plots false": [*own, "--plots", "false"],
+        "train.py": [TRAIN, "--data", train, "--test", test, "--target", "category"],
         "scikit-learn, words": [PEERS / "text_train.py", train, test],
         "scikit-learn, words, phrases and pieces": [PEERS / "text_train.py", train, test, "pieces"],
     }
