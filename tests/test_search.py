@@ -251,6 +251,15 @@ def test_a_sample_with_more_of_the_rare_class_gives_no_false_hint():
     assert HINT not in fit(labelled(x, 2 * x.x0 + x.x1 - 7), "kind", C=1, test_size=0).summary()
 
 
+def test_a_sample_with_more_of_the_rare_class_gives_the_true_gain(monkeypatch):
+    monkeypatch.setattr(terms, "SEARCH_ROWS", (2000, 2000))
+    x = np.random.default_rng(1).normal(size=60_000)
+    frame = labelled(pd.DataFrame({"x": x}), 2 * np.cos(2 * x) - 6.5)
+    run = fit(frame, "kind", terms="auto", C=1, test_size=0.5)
+    claimed = float(re.search(r"fell from \S+ to (\S+),", run.summary())[1])
+    assert claimed == pytest.approx(run.metrics["test"]["log_loss"], rel=0.3)
+
+
 def test_only_a_fold_with_nothing_to_learn_is_scored_by_the_shares(monkeypatch):
     frame = pd.DataFrame({"x": [1.0] + [0.0] * 29, "kind": [0, 1] * 15})
     assert fit(frame, "kind", cv=3, group="none").metrics["test"]["log_loss"] < 0.8
