@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT, mixed_frame
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from statsmodels.stats.proportion import proportion_confint
 
 from softmax_regression import load
 from softmax_regression.base.errors import UserError
@@ -276,3 +277,10 @@ def test_a_formula_stays_text_among_few_numbers_or_many(tmp_path, numbers):
     write_table([pl.DataFrame(columns)], tmp_path / "out.csv")
     rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
     assert rows == [cell + ",-1.5" * numbers for cell in ("'=1+1", "-3", "'-a")]
+
+
+def test_whole_sampling_weights_do_not_count_as_cases_in_new_rows(train_on, predict):
+    run = train_on(mixed_frame().assign(w=1000), "--weights", "w", "--weights_are", "sampling")
+    out, said = predict(run.folder, "table.csv")
+    low, high = proportion_confint((out.kind == out.predicted).sum(), 300, method="wilson")
+    assert f"interval {low:.1%} to {high:.1%}" in said
