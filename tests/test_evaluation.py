@@ -61,7 +61,7 @@ def test_a_unit_is_never_on_both_sides(keywords):
 
 def test_copies_are_never_on_both_sides():
     source, _ = read(drawn(populations.copies))
-    assert source.group is None and source.notes[0].startswith("Found 800 rows that copy")
+    assert source.group is None and source.notes[0].startswith("Found 800 rows copying")
     for train, held in every_division(drawn(populations.copies)):
         assert len(held) and not set(train.x0) & set(held.x0)
 
@@ -152,7 +152,7 @@ def test_a_fold_in_which_nothing_varies_guesses_by_the_shares(train_on):
 
 def test_copies_in_a_matrix_and_in_a_test_table():
     X, y = softmax_data(200, 30, 3)
-    assert "400 rows that copy" in fit(np.tile(X, (3, 1)), labels=np.tile(y, 3)).summary()
+    assert "400 rows copying" in fit(np.tile(X, (3, 1)), labels=np.tile(y, 3)).summary()
     frame = pd.DataFrame(X).add_prefix("x").assign(kind=y)
     run = fit(frame[:150], "kind", test=frame[130:])
     assert run.metrics["test"]["rows"] == 50 and "20 rows copied" in run.summary()

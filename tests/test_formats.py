@@ -442,7 +442,7 @@ def test_copies_in_a_sparse_matrix_stay_on_one_side():
     X, y = sparse_data(0.15)
     assert "copy others" not in fit(X, labels=y, C=1).summary()
     twice = fit(scipy.sparse.vstack([X, X]), labels=np.tile(y, 2), C=1)
-    assert "Found 400 rows that copy others" in twice.summary()
+    assert "Found 400 rows copying others" in twice.summary()
 
 
 def test_predicting_leaves_out_further_headers_and_totals_and_shows_both_spellings(

@@ -272,8 +272,9 @@ def test_a_few_rows_are_predicted_as_they_are_among_many(run):
 
 
 @pytest.mark.parametrize("numbers", [0, 9])
-def test_a_formula_stays_text_among_few_numbers_or_many(tmp_path, numbers):
-    columns = {"text": ["=1+1", "-3", "-a"]} | {f"n{at}": [-1.5] * 3 for at in range(numbers)}
+@pytest.mark.parametrize("number", [-1.5, "-1.5"])
+def test_a_formula_stays_text_among_few_numbers_or_many(tmp_path, numbers, number):
+    columns = {"text": ["=1+1", "-3", "-a"]} | {f"n{at}": [number] * 3 for at in range(numbers)}
     write_table([pl.DataFrame(columns)], tmp_path / "out.csv")
     rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
     assert rows == [cell + ",-1.5" * numbers for cell in ("'=1+1", "-3", "'-a")]

@@ -51,6 +51,7 @@ def test_words_and_phrases_match_scikit_learn():
 def test_text_alone_needs_no_flag_in_any_script(script, train_on, predict, tmp_path):
     run = train_on(messages(script=script))
     assert run.metrics["test"]["accuracy"] == 1 and HINT not in run.screen
+    assert not run.metrics["diagnoses"]
     new = messages(20, 1, script)
     new.to_csv(tmp_path / "new.csv", index=False)
     table, said = predict(run.folder, "new.csv", "--explain")

@@ -123,9 +123,11 @@ def giveaways(train: Sample, features: Features) -> Iterator[str]:
     by_chance = len(y) * (1 - np.square(np.bincount(y) / len(y)).sum())
     if by_chance < 12 + 2 * n_classes:  # too few rows to tell
         return
+    # A message that tells its class is what a model of text is for.
+    inputs = {name: kind for name, kind in features.inputs.items() if kind is not Kind.TEXT}
     names = [
         name
-        for name, values in train.subset(chosen).columns(features.inputs).items()
+        for name, values in train.subset(chosen).columns(inputs).items()
         if _gives_label_away(
             values.codes if isinstance(values, Coded) else values, y, n_classes, by_chance
         )

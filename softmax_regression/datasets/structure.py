@@ -181,7 +181,7 @@ def with_copies(source: Source, copies: np.ndarray | None) -> Source:
         return source  # they lie inside the units, or are so common that they would fuse them
     cases = source.sample().each.sum() if source.counts else len(copies)
     note = (
-        f"Found {counted(cases - copies.max() - 1, 'row')} that copy others more exactly than by "
+        f"Found {counted(cases - copies.max() - 1, 'row')} copying others more exactly than by "
         "chance. Copies stay on one side of every split."
     )
     units = copies if source.units is None else source.units

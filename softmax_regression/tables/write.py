@@ -14,7 +14,7 @@ from ..base.files import whole
 from .read import PARQUET
 
 _FORMULA = r"^[=+\-@\t\r]"
-# Where many cells are text, one search of all that is written is quicker, and misses none.
+# Where many columns are text, one search of all that is written is quicker, and misses none.
 _PERHAPS_FORMULA = r'(?:^|[,\n])(?:"?[=@\t\r]|"[+-]|[+-](?:[0-9.]*[^0-9.,\n]|\.*[,\n]))'
 _SIGNED_NUMBER = r"^[+-][0-9.,' ]*[0-9]\.?(?:[eE][+-]?[0-9]+)? *$"
 
@@ -49,7 +49,7 @@ def write_csv(chunks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             file.write(names.write_csv(include_header=False).encode())
         # Positional names, since polars would read a name such as ^a$ as a pattern.
         plain = pl.DataFrame({str(at): _flat(column) for at, column in enumerate(chunk)})
-        mostly_text = 3 * plain.dtypes.count(pl.String()) > plain.width
+        mostly_text = 3 * plain.dtypes.count(pl.String()) > max(plain.width, 12)
         text = plain.write_csv(include_header=False) if mostly_text else ""
         if not mostly_text or pl.Series([text]).str.contains(_PERHAPS_FORMULA).item():
             text = _kept_as_text(plain).write_csv(include_header=False)
