@@ -28,7 +28,7 @@ SPREAD = 10  # curvature that rests on this many faint rows' worth does not fade
 # loss is within the gap, its curvature there is at most about this many times the relative gap.
 STRAY = 100
 SHORT_CUT = 0.01  # of a Newton step
-SLIDING = 0.1  # of l1: a slope under this is no sign of a flat direction
+SLIDING = (0.1, 100)  # times l1: a slope that is no cause for doubt, without and with a Hessian
 FADING = 0.3  # logits; a Newton step moves a row whose curvature is fading by about 1
 
 
@@ -77,7 +77,7 @@ class Goal:
         blind = isinstance(schedule.model, Diagonal)
         if blind and not objective.l1:
             safe = min(safe, relative / excess)
-        if not isinstance(schedule.model, Full) and _may_slide(objective, after, self.asked):
+        if _may_slide(objective, after, self.asked, SLIDING[isinstance(schedule.model, Full)]):
             safe = min(safe, relative / 100)
         if relative <= safe and SPREAD * ridge_share < softest < 1:
             # A soft direction's curvature may be that of a few rows, which is fading or has faded.
@@ -104,15 +104,16 @@ class Goal:
         return False
 
 
-def _may_slide(objective: Objective, point: Point, tol: float) -> bool:
+def _may_slide(objective: Objective, point: Point, tol: float, share: float) -> bool:
     """Whether L1 might still fall along a direction in which the loss is flat.
 
-    Only a whole Hessian shows such a direction. The slope there is about l1 itself.
+    The slope there is about l1 itself. A whole Hessian shows such a direction, unless an
+    outlier's curvature hides it, and then the slope is far steeper.
     """
     if not objective.l1 or point.value - point.loss < tol * point.value:
         return False
     slope = objective.steepest(point.theta, point.gradient)
-    return slope.abs().max().item() > SLIDING * objective.l1
+    return slope.abs().max().item() > share * objective.l1
 
 
 def _fading_share(objective: Objective, point: Point, step: Tensor, schedule: Schedule) -> float:
