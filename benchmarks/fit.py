@@ -1,6 +1,6 @@
 """SoftmaxClassifier(C=1).fit beside the fastest peer that reaches the same optimum.
 
-python benchmarks/fit.py [workload ...] [--cap 60] [--intelex PYTHON] [--plot docs/images/gap.png]
+python benchmarks/fit.py [workload ...] [--cap 60] [--intelex PYTHON] [--plot gap.png]
 """
 
 import argparse
