@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from softmax_regression import SoftmaxClassifier, SoftmaxClassifierCV
-from softmax_regression.solver import Stopping, fit, layout, sampling, schedule
+from softmax_regression.solver import Stopping, fit, kernels, layout, sampling, schedule
 from softmax_regression.solver.curvature import Diagonal, PerClass, Shared
 from softmax_regression.solver.hessian import Full
 from softmax_regression.solver.objective import Objective
@@ -300,3 +300,19 @@ def test_a_path_falls_back_where_a_far_row_spoils_its_guess():
     last = track.move_to(1.0, replace(hasty, max_iter=20))
     track.visited = [(1.0, -50 * last.theta)]
     assert track.move_to(2.0, hasty).value < last.value
+
+
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
+@pytest.mark.parametrize("threads", [1, 2, 7, 64])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_every_route_of_a_product_gives_numpys(capability, threads, dtype, monkeypatch):
+    monkeypatch.setattr(kernels, "CAPABILITY", capability)
+    monkeypatch.setattr(kernels, "ONEDNN_FROM", 0)
+    monkeypatch.setattr(kernels, "BY_THREAD_FROM", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(46, 9))
+    for right in (x, x.T, np.asfortranarray(x), x[:, ::2]):
+        left = rng.normal(size=(2, 3, len(right) + 1))[..., :-1]
+        result = kernels.product(torch.tensor(left, dtype=dtype), torch.from_numpy(right).to(dtype))
+        np.testing.assert_allclose(result, left @ right, atol=1e-5)

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 # torch.mm calls MKL, which on thin float32 products is 2 to 4 times slower than the oneDNN
-# kernel that torch also ships.
-HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
+# kernel that torch also ships. Without AVX-512, one plain product for each thread beats both.
+CAPABILITY = torch.backends.cpu.get_cpu_capability()
+HAS_ONEDNN = CAPABILITY.startswith("AVX") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 ONEDNN_FROM = 2**21  # multiplications; it compiles each new shape, which small products never repay
+BY_THREAD_FROM = 2**19  # entries of X; fewer do not repay the extra calls
+THIN = 128  # rows of the other factor; with more, the libraries share out the work well
 PANEL = 128  # rows of a symmetric product at a time: enough to fill the kernel
 HEAP_BYTES = 2**25 - 2**16  # the largest array whose memory glibc will recycle
 JITTER = {torch.float32: 1e-6, torch.float64: 1e-13}  # a little over a Gram matrix's rounding
@@ -47,15 +48,38 @@ def large_empty(like: Tensor, *shape: int) -> Tensor:
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """left @ right, where `left` may have leading dimensions."""
-    if (
-        left.dtype == torch.float32
-        and max(math.prod(left.shape[:-1]), 16) * right.numel() >= ONEDNN_FROM
-        and HAS_ONEDNN
-        and left.is_cpu
-        and (right.is_contiguous() or right.T.is_contiguous())
-    ):
+    height, entries = math.prod(left.shape[:-1]), right.numel()
+    if max(height, 16) * entries < ONEDNN_FROM or not left.is_cpu:
+        return torch.matmul(left, right)
+    by_row, by_column = right.is_contiguous(), right.T.is_contiguous()
+    if CAPABILITY == "AVX2" and height <= THIN and entries >= BY_THREAD_FROM:
+        tall = len(right) > right.shape[1]
+        if by_row if tall else by_column:
+            by_thread = _sum_by_thread if tall else _columns_by_thread
+            return by_thread(left.reshape(height, -1), right).view(*left.shape[:-1], -1)
+    if left.dtype == torch.float32 and HAS_ONEDNN and (by_row or by_column):
         return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
     return torch.matmul(left, right)
+
+
+def _dealt(matrix: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """A batch of equal parts along `dim`, one for each thread, and what is left over."""
+    threads = torch.get_num_threads()
+    size, spare = divmod(matrix.shape[dim], threads)
+    even, rest = matrix.split([size * threads, spare], dim)
+    return even.unflatten(dim, (threads, size)).movedim(dim, 0), rest
+
+
+def _sum_by_thread(left: Tensor, right: Tensor) -> Tensor:
+    (lefts, left_over), (rights, right_over) = _dealt(left, 1), _dealt(right, 0)
+    total = torch.bmm(lefts, rights).sum(0)
+    return total.addmm_(left_over, right_over) if right_over.numel() else total
+
+
+def _columns_by_thread(left: Tensor, right: Tensor) -> Tensor:
+    rights, rest = _dealt(right, 1)
+    parts = torch.bmm(left.expand(len(rights), -1, -1), rights).unbind()
+    return torch.cat([*parts, left @ rest] if rest.numel() else parts, 1)
 
 
 def symmetric_product(left: Tensor, right: Tensor) -> Tensor:

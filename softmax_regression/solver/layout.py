@@ -52,6 +52,7 @@ class Layout:
             entries, spare = GPU_BLOCK_ENTRIES, _free_bytes(like.device) / 2
         size = max(256, int(entries // (row_entries + 2 * outputs)))
         size = -(-count // max(1, round(count / size))) or 1
+        size += -size % 16  # threads then get equal parts
         spans = [slice(start, min(start + size, count)) for start in range(0, count or 1, size)]
 
         allowed = max(spare, PROBABILITY_BYTES) if like.is_cpu else spare / 2
