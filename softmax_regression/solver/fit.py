@@ -23,6 +23,8 @@ COLLINEAR = "some features are too nearly collinear, or too far from zero, to fi
 
 WIDE_PASSES = 30  # what a fit on wide data takes, and so what its row space may cost
 AGREEMENT = 20  # times tol: the values' difference is of first order, the gap only of second
+# A problem that has shown itself hard is solved so many times finer than tol.
+AFTER_FLOAT32, AFTER_ROTATION = 10, 1000
 SAMPLE_STOPPING = Stopping(ROUGH, max_iter=20, hasty=True)
 
 
@@ -78,6 +80,8 @@ def solve(result: Descent, schedule: Schedule, stopping: Stopping) -> Descent:
         schedule.widen()
         result.objective = objective.on(in_float64(objective.rows))
         result.theta = result.theta.double()
+        if not stopping.hasty:
+            stopping = replace(stopping, tol=stopping.tol / AFTER_FLOAT32)
     method(result, schedule, stopping)
     return result
 
@@ -147,4 +151,7 @@ def _look_again(result: Descent, stopping: Stopping) -> Descent:
     if not can_rotate(objective):
         return replace(result, problem=result.problem or COLLINEAR)
     objective = rotated(objective)
-    return solve(Descent(objective, objective.without_features()), Schedule(), stopping)
+    # Rotated columns share an outlier's curvature, where the stopping rule may not see it.
+    finer = replace(stopping, tol=stopping.tol / AFTER_ROTATION)
+    result = solve(Descent(objective, objective.without_features()), Schedule(), finer)
+    return replace(result, problem=result.problem or (COLLINEAR if result.doubtful else None))

@@ -77,7 +77,7 @@ class Goal:
         blind = isinstance(schedule.model, Diagonal)
         if blind and not objective.l1:
             safe = min(safe, relative / excess)
-        if _may_slide(objective, after, self.asked, SLIDING[isinstance(schedule.model, Full)]):
+        if _may_slide(objective, after, SLIDING[isinstance(schedule.model, Full)]):
             safe = min(safe, relative / 100)
         if relative <= safe and SPREAD * ridge_share < softest < 1:
             # A soft direction's curvature may be that of a few rows, which is fading or has faded.
@@ -104,13 +104,13 @@ class Goal:
         return False
 
 
-def _may_slide(objective: Objective, point: Point, tol: float, share: float) -> bool:
+def _may_slide(objective: Objective, point: Point, share: float) -> bool:
     """Whether L1 might still fall along a direction in which the loss is flat.
 
     The slope there is about l1 itself. A whole Hessian shows such a direction, unless an
     outlier's curvature hides it, and then the slope is far steeper.
     """
-    if not objective.l1 or point.value - point.loss < tol * point.value:
+    if not objective.l1:
         return False
     slope = objective.steepest(point.theta, point.gradient)
     return slope.abs().max().item() > share * objective.l1
