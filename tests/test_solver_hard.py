@@ -40,11 +40,12 @@ def test_a_slice_of_the_fuzzer_finds_no_silent_miss(monkeypatch, capsys):
     assert int(capsys.readouterr().out.split()[0]) >= 57  # warning always would pass, too
 
 
-@pytest.mark.parametrize(
-    "seed", [2336, 3252, 3313, 4360, 5330, 5738, 6204, 9422, 10319, 11787, 13124, 15411, 15678]
-)
+HARD_SEEDS = "2336 3252 3313 4360 5330 5738 6204 9422 10319 11787 13124 15411 15678 19703 19803"
+
+
+@pytest.mark.parametrize("seed", HARD_SEEDS.split())
 def test_problems_on_which_the_fuzzer_once_found_a_miss(seed, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["fuzz.py", "--first", str(seed), "--count", "1"])
+    monkeypatch.setattr(sys, "argv", ["fuzz.py", "--first", seed, "--count", "1"])
     assert fuzz.main() == 0
 
 

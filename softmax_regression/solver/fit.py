@@ -23,8 +23,7 @@ COLLINEAR = "some features are too nearly collinear, or too far from zero, to fi
 
 WIDE_PASSES = 30  # what a fit on wide data takes, and so what its row space may cost
 AGREEMENT = 20  # times tol: the values' difference is of first order, the gap only of second
-# A problem that has shown itself hard is solved so many times finer than tol.
-AFTER_FLOAT32, AFTER_ROTATION = 10, 1000
+FINER = 1000  # than tol, for a problem that has shown itself hard
 SAMPLE_STOPPING = Stopping(ROUGH, max_iter=20, hasty=True)
 
 
@@ -73,16 +72,15 @@ def solve(result: Descent, schedule: Schedule, stopping: Stopping) -> Descent:
     objective = result.objective
     wide_l1 = objective.l1 and objective.rows.width >= WORKING_SETS_FROM
     method = minimize_on_working_sets if wide_l1 else minimize
-    if objective.rows.dtype == torch.float32:
-        with contextlib.suppress(NeedsFloat64):
-            method(result, schedule, stopping)
-            return result
-        schedule.widen()
-        result.objective = objective.on(in_float64(objective.rows))
-        result.theta = result.theta.double()
-        if not stopping.hasty:
-            stopping = replace(stopping, tol=stopping.tol / AFTER_FLOAT32)
-    method(result, schedule, stopping)
+    with contextlib.suppress(NeedsFloat64):
+        method(result, schedule, stopping)
+        return result
+    schedule.widen()
+    result.objective = objective.on(in_float64(objective.rows))
+    result.theta = result.theta.double()
+    finer = stopping if stopping.hasty else replace(stopping, tol=stopping.tol / FINER)
+    method(result, schedule, finer)
+    result.doubtful |= not (objective.l1 or objective.l2)  # the cause may be collinearity
     return result
 
 
@@ -152,6 +150,6 @@ def _look_again(result: Descent, stopping: Stopping) -> Descent:
         return replace(result, problem=result.problem or COLLINEAR)
     objective = rotated(objective)
     # Rotated columns share an outlier's curvature, where the stopping rule may not see it.
-    finer = replace(stopping, tol=stopping.tol / AFTER_ROTATION)
+    finer = replace(stopping, tol=stopping.tol / FINER)
     result = solve(Descent(objective, objective.without_features()), Schedule(), finer)
     return replace(result, problem=result.problem or (COLLINEAR if result.doubtful else None))

@@ -77,7 +77,10 @@ class Goal:
         blind = isinstance(schedule.model, Diagonal)
         if blind and not objective.l1:
             safe = min(safe, relative / excess)
-        if _may_slide(objective, after, SLIDING[isinstance(schedule.model, Full)]):
+        whole = isinstance(schedule.model, Full)
+        if objective.l1 and not whole:  # its gap is a rougher estimate
+            safe = min(safe, self.asked / 10)
+        if _may_slide(objective, after, SLIDING[whole]):
             safe = min(safe, relative / 100)
         if relative <= safe and SPREAD * ridge_share < softest < 1:
             # A soft direction's curvature may be that of a few rows, which is fading or has faded.
