@@ -108,3 +108,10 @@ def test_settings_check_themselves():
     for wrong in ({"seed": -1}, {"epochs": 2.5}, {"l1_ratio": 1, "solver": "sgd"}, {"drop": "a"}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             Settings(**wrong)
+
+
+def test_gaps_that_leave_one_class_are_named_as_the_cause():
+    frame = mixed_frame()
+    frame.loc[frame["kind"] != "a", "mass"] = np.nan
+    with pytest.raises(ValueError, match=r"one class of 'kind'.*gaps in mass"):
+        fit(frame, target="kind", C=np.inf)

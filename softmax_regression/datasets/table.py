@@ -95,9 +95,12 @@ def read_table(data: Any, roles: Roles, reading: Reading) -> Source:
         return type_column(cells.pop(name), decimal, name in categorical, name in insisted, context)
 
     columns = settle_na({tidy(name): typed(name) for name in candidates})
+    labelled = keep.copy()
     if roles.complete_rows:
         _keep_complete(columns, keep, rows, notes)
     _refuse_empty(keep, notes)
+    if np.ptp(labels.codes[keep]) == 0 < np.ptp(labels.codes[labelled]):
+        raise UserError(" ".join([f"the rows that are left hold one class of '{target}'.", *notes]))
     classes, codes = order_classes(labels[keep], f"column '{target}'")
     origin = {
         "names": [tidy(name) for name in table.names],
