@@ -72,14 +72,15 @@ def solve(result: Descent, schedule: Schedule, stopping: Stopping) -> Descent:
     objective = result.objective
     wide_l1 = objective.l1 and objective.rows.width >= WORKING_SETS_FROM
     method = minimize_on_working_sets if wide_l1 else minimize
-    with contextlib.suppress(NeedsFloat64):
+    try:
         method(result, schedule, stopping)
         return result
+    except NeedsFloat64 as need:
+        tol = stopping.tol if stopping.hasty else min(stopping.tol / FINER, need.aim)
     schedule.widen()
     result.objective = objective.on(in_float64(objective.rows))
     result.theta = result.theta.double()
-    finer = stopping if stopping.hasty else replace(stopping, tol=stopping.tol / FINER)
-    method(result, schedule, finer)
+    method(result, schedule, replace(stopping, tol=tol))
     result.doubtful |= not (objective.l1 or objective.l2)  # the cause may be collinearity
     return result
 

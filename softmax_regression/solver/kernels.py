@@ -120,7 +120,10 @@ def fetch(*numbers: Tensor) -> list[float]:
 
 
 class NeedsFloat64(Exception):
-    """float32 cannot resolve this problem."""
+    """float32 cannot resolve this problem, or not to the tolerance `aim`."""
+
+    def __init__(self, aim: float = math.inf) -> None:
+        self.aim = aim
 
 
 @dataclass(frozen=True)

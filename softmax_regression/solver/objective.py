@@ -94,6 +94,12 @@ class Objective:
         if damping != self.damping:
             self.damping, self.hessian_ridge = damping, self.penalised * (self.l2 + damping)
 
+    @property
+    def floor_loss(self) -> float:
+        """The most that flooring the logits adds to the loss."""
+        rows = self.rows
+        return 2 ** LOGIT_FLOOR[rows.dtype] * rows.n_classes * float(self.class_totals.sum())
+
     def without_features(self) -> Tensor:
         """The best parameters that use the intercept alone."""
         theta, totals = self.rows.zeros(), self.class_totals

@@ -64,6 +64,9 @@ class Goal:
             return False
         if self.asked >= ROUGH:
             return True
+        float32 = step.dtype == torch.float32
+        if float32 and objective.floor_loss > self.asked * after.value / 10:
+            raise NeedsFloat64
         excess = _proven_gap(objective, after) / (max(self.asked, FINEST) * after.value)
         if excess <= 1:
             return True
@@ -78,8 +81,8 @@ class Goal:
         if blind and not objective.l1:
             safe = min(safe, relative / excess)
         whole = isinstance(schedule.model, Full)
-        if objective.l1 and not whole:  # its gap is a rougher estimate
-            safe = min(safe, self.asked / 10)
+        if not whole and (objective.l1 or not objective.l2):  # the gap is a rougher estimate
+            safe = min(safe, self.asked / (10 if objective.l1 else 1000))
         if _may_slide(objective, after, SLIDING[whole]):
             safe = min(safe, relative / 100)
         if relative <= safe and SPREAD * ridge_share < softest < 1:
@@ -93,7 +96,6 @@ class Goal:
         if after is before and relative <= safe and relative * factor > self.asked:
             return False
 
-        float32 = step.dtype == torch.float32
         singular = softest < 5 * JITTER[step.dtype] and SPREAD * ridge_share < JITTER[step.dtype]
         if (relative <= safe or self._last_chance) and not (singular and float32):
             self.doubtful = blind or singular
@@ -103,7 +105,7 @@ class Goal:
         if factor > STALE_FROM:
             schedule.forget()
         if float32 and (singular or factor > FLOAT64_FROM or self.tol < FINEST_IN_FLOAT32):
-            raise NeedsFloat64
+            raise NeedsFloat64(self.tol)
         return False
 
 
