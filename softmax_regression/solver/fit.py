@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .basis import RowSpace, can_rotate, nearly_collinear, rotated
