@@ -191,9 +191,15 @@ class SoftmaxBase(ClassifierMixin, SparseCoefMixin, BaseEstimator):
         n_iter = np.array([len(result.history)], dtype=np.int32)
         return {"coef_": coef, "intercept_": intercept, "n_iter_": n_iter}
 
-    def _match_dtype(self, X: Any) -> None:
-        """float32 features get float32 coefficients, unless they lie too far from zero for that."""
-        if self._dtype == np.float32 and (abs(X[:8]) @ abs(self.coef_).T).max() < FLOAT32_TERMS:
+    def _match_dtype(self, X: Any, fitted_in_float32: bool) -> None:
+        """float32 features get float32 coefficients, unless large terms of a logit cancel."""
+        if self._dtype != np.float32:
+            return
+        # Where float32 served the fit, only an offset can be large, and any row shows that.
+        row_entries = X.size // X.shape[0] + len(self.coef_)
+        blocks = [slice(8)] if fitted_in_float32 else spans(X.shape[0], row_entries)
+        sizes = abs(self.coef_).T
+        if all((abs(X[span]) @ sizes).max() < FLOAT32_TERMS for span in blocks):
             self.coef_ = self.coef_.astype(np.float32)
             self.intercept_ = self.intercept_.astype(np.float32)
 

@@ -86,7 +86,7 @@ class SoftmaxClassifier(CallbackSupportMixin, SoftmaxBase):
             else:
                 result = step(stopping, start)
         self._keep(result)
-        self._match_dtype(matrix)
+        self._match_dtype(matrix, result.in_float32)
         return self
 
     def _C(self) -> float:

@@ -158,7 +158,8 @@ class SoftmaxClassifierCV(SoftmaxBase):
             C = float(Cs[best[0]]) if self._is_exhaustive else chosen.path.C
             start = None if self._is_exhaustive else chosen.start
             with self._naming_bad_values(matrix):
-                self._keep(fit(rows, weights, C, l1_ratio, self._stopping(), start))
+                result = fit(rows, weights, C, l1_ratio, self._stopping(), start)
+            self._keep(result)
         else:
             best = np.unravel_index(by_C.reshape(len(by_C), -1).argmax(1), by_C.shape[1:])
             self.coef_, self.intercept_ = self._parted(
@@ -167,7 +168,7 @@ class SoftmaxClassifierCV(SoftmaxBase):
             C, l1_ratio = Cs[best[0]].mean(), l1_ratios[best[1]].mean()
             if self.Cs is None or isinstance(self.Cs, str):
                 C = float(reciprocal(reciprocal(Cs[best[0]]).mean()))
-        self._match_dtype(matrix)
+        self._match_dtype(matrix, self.refit and result.in_float32)
         self._keep_choice(C, Cs, l1_ratio, l1_ratios)
         self.coefs_paths_, self.scores_ = coefs, scores if self._is_exhaustive else scores[:, 0]
         if self._is_exhaustive:

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .basis import RowSpace, can_rotate, nearly_collinear, rotated
@@ -33,6 +34,7 @@ class Solution:
     value: float  # the objective, over C and the rows' total weight
     history: list[float]  # the mean cross-entropy after each iteration
     problem: str | None  # why this is not the optimum, if it is not
+    in_float32: bool = False  # whether that was enough to find it
 
 
 def fit(
@@ -63,7 +65,8 @@ def fit(
     total = float(objective.class_totals.sum())
     history = [loss / total for loss in result.history]
     intercepts -= intercepts.mean()
-    return Solution(coefficients, intercepts, result.value / total, history, result.problem)
+    narrow = result.theta.dtype == torch.float32
+    return Solution(coefficients, intercepts, result.value / total, history, result.problem, narrow)
 
 
 def solve(result: Descent, schedule: Schedule, stopping: Stopping) -> Descent:
