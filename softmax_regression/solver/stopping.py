@@ -28,7 +28,7 @@ SPREAD = 10  # curvature that rests on this many faint rows' worth does not fade
 # loss is within the gap, its curvature there is at most about this many times the relative gap.
 STRAY = 100
 SHORT_CUT = 0.01  # of a Newton step
-SLIDING = (0.1, 100)  # times l1: a slope that is no cause for doubt, without and with a Hessian
+SLIDING = (0.01, 100)  # times l1: a slope that is no cause for doubt, without and with a Hessian
 FADING = 0.3  # logits; a Newton step moves a row whose curvature is fading by about 1
 
 
