@@ -143,7 +143,7 @@ def minimize(
             stopping.report(point)
         decrease, overshot = before.value - point.value, overshot or length < 1
         if 0 < length < 1:  # the more a step was cut, the more the next one is damped
-            goal.heed_cut(length, decrease / point.value)
+            goal.heed_cut(length)
             decrease = min(decrease / length**2, MOST_DAMPING * point.value)
         if point.value < separable_below:
             result.problem = SEPARABLE

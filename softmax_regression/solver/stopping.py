@@ -21,6 +21,7 @@ ROUGH = 1e-2  # the tolerance for a fit that only serves as a starting point
 MAX_ITER = 300
 
 SLACK = 30  # the last step leaves the gap at least this much smaller than it found it
+PROPPED_FROM = 2  # with curvature overstated by this factor, most of it is about to fade
 STALE_FROM = 1e3  # a model that overstates curvature by this factor is rebuilt,
 FLOAT64_FROM = 1e4  # and from this factor on, what is left of the curvature is float32's rounding
 SPREAD = 10  # curvature that rests on this many faint rows' worth does not fade
@@ -49,9 +50,9 @@ class Goal:
         self._safe = 1.0  # the gap that would leave no room for what the curvature may hide
         self._last_chance = self._renewed = False
 
-    def heed_cut(self, length: float, gain: float) -> None:
-        """A step cut so short, for so little gain, shows that the quadratic model is blind."""
-        if length < SHORT_CUT and gain < 100 * TOL:
+    def heed_cut(self, length: float) -> None:
+        """A step cut so short shows that the quadratic model is blind to some rows."""
+        if length < SHORT_CUT:
             self._safe = min(self._safe, self.asked / 1000)
 
     def is_met(
@@ -83,7 +84,9 @@ class Goal:
         whole = isinstance(schedule.model, Full)
         if not whole and (objective.l1 or not objective.l2):  # the gap is a rougher estimate
             safe = min(safe, self.asked / (10 if objective.l1 else 1000))
-        if _may_slide(objective, after, SLIDING[whole]):
+        # Without a penalty, a faint row's curvature may be all that keeps two columns apart.
+        propped = factor > PROPPED_FROM and not (float32 or objective.l1 or objective.l2)
+        if propped or _may_slide(objective, after, SLIDING[whole]):
             safe = min(safe, relative / 100)
         if relative <= safe and SPREAD * ridge_share < softest < 1:
             # A soft direction's curvature may be that of a few rows, which is fading or has faded.
