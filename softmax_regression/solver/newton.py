@@ -131,7 +131,7 @@ def minimize(
         found, length = _line_search(objective, point, direction, lag)
         if found is None and float32 and true_hessian and not gap <= 1e-3 * target:
             raise NeedsFloat64
-        if not true_hessian or (length > 2 and gap > FINEST * point.value):
+        if not true_hessian or (length > 1 and gap > FINEST * point.value):
             gap = math.inf  # the Newton decrement came from a Hessian that was not the true one
         near = length == 1 and -direction.slope < NEAR * point.value
         schedule.decrement = -direction.slope if near else 0.0
@@ -160,3 +160,5 @@ def minimize(
     else:
         result.problem = LIMIT
     result.doubtful = goal.doubtful
+    if goal.unchecked:
+        result.problem = ROUNDING

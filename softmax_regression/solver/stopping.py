@@ -47,6 +47,7 @@ class Goal:
     def __init__(self, objective: Objective, tol: float) -> None:
         self.objective, self.asked, self.tol = objective, tol, max(tol, FINEST)
         self.doubtful = False  # it is met, unless nearly collinear features hide a gain
+        self.unchecked = False  # it is met only as far as float64 and a rough model can tell
         self._safe = 1.0  # the gap that would leave no room for what the curvature may hide
         self._last_chance = self._renewed = False
 
@@ -102,6 +103,7 @@ class Goal:
         singular = softest < 5 * JITTER[step.dtype] and SPREAD * ridge_share < JITTER[step.dtype]
         if (relative <= safe or self._last_chance) and not (singular and float32):
             self.doubtful = blind or singular
+            self.unchecked = relative > safe and not whole and bool(objective.l1 or objective.l2)
             return True
         self._last_chance = relative <= FINEST and after is not before
         self.tol = max(relative / 100, safe / 2, FINEST)
