@@ -146,3 +146,20 @@ def test_an_optimum_that_float64_weights_cannot_hold_gives_a_warning():
     X[:, 1] = X[:, 2] + 1e-7 * X[:, 1]
     with pytest.warns(ConvergenceWarning, match="too far from zero"):
         SoftmaxClassifier(C=np.inf).fit(X + 1e7, y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lasso_on_correlated_columns_stays_in_float32(seed, monkeypatch):
+    X, y = softmax_data(2000, 400, 5, seed, signal=4)
+    mix = np.linalg.qr(np.random.default_rng(seed).normal(size=(400, 400)))[0]
+    X = X * np.arange(1, 401) ** -0.7 @ mix
+    X = (X / X.std(0)).astype(np.float32)
+    dtypes, at = set(), Objective.at
+
+    def recording(self, theta, *arguments, **keywords):
+        dtypes.add(theta.dtype)
+        return at(self, theta, *arguments, **keywords)
+
+    monkeypatch.setattr(Objective, "at", recording)
+    SoftmaxClassifier(C=0.1, l1_ratio=1).fit(X, y)
+    assert dtypes == {torch.float32}

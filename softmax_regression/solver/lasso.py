@@ -105,6 +105,7 @@ class _Subproblem:
             if crossed.any():
                 now, pinned = self._along(now, step, crossed)
                 free = free & ~pinned
+                enough &= now.gain > 0  # a step of nothing would be taken for rounding
             elif self.costs_passes:  # the next Newton step sees what else wants to enter
                 now = _Trial(end, now.gradient, now.gain + most)
                 break
