@@ -42,7 +42,7 @@ def test_a_slice_of_the_fuzzer_finds_no_silent_miss(monkeypatch, capsys):
 
 HARD_SEEDS = """2336 3252 3313 4360 5330 5738 6204 9422 10319 11787 13124 15411 15678 19703 19803
     20155 23770 27374 28178 32844 35273 45181 50701 55852 56430
-    58942 61301 67857"""
+    58942 61301 67857 81012"""
 
 
 @pytest.mark.parametrize("seed", HARD_SEEDS.split())

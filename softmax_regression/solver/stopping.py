@@ -173,8 +173,7 @@ def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: 
         still = still | ((point.theta == 0) & (point.gradient.abs() <= objective.l1)).all(0)
     ridge, modelled = objective.hessian_ridge, schedule.current().diagonal
 
-    def factor(objective: Objective, point: Point, faint: float) -> float:
-        every, lasting = _curvatures(objective, point, faint)
+    def factor(every: Tensor, lasting: Tensor) -> float:
         ratios = every.maximum(modelled).add_(ridge).div_(lasting.add_(ridge))
         return min(ratios.nan_to_num_(nan=1.0).masked_fill_(still, 1).max().item(), 1e30)
 
@@ -182,9 +181,15 @@ def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: 
     if sample and (schedule.stands_in or schedule.foresees_under(gap, objective, point)):
         # The sample's curvature alone would end the fit. If many of its rows share it, it is true.
         one_row = objective.class_totals.sum() / sample.rows.count
-        if (found := factor(sample, Point(point.theta), max(gap, one_row))) < 2:
+        if (found := factor(*_curvatures(sample, Point(point.theta), max(gap, one_row)))) < 2:
             return found
-    return factor(objective, point, gap / objective.rows.fits)
+    every, lasting = _curvatures(objective, point, gap / objective.rows.fits)
+    if every.dtype == torch.float32 and not objective.l1:
+        # No one weight can gain more than all of them together, unless rounding spoilt the solve.
+        alone = (point.gradient.square() / (every + ridge)).nan_to_num_(0.0, 0.0).max().item() / 2
+        if alone > max(2 * gap, TOL * point.value / SLACK):
+            raise NeedsFloat64
+    return factor(every, lasting)
 
 
 def _curvatures(objective: Objective, point: Point, faint: float) -> tuple[Tensor, Tensor]:
