@@ -156,9 +156,9 @@ def test_a_lasso_on_correlated_columns_stays_in_float32(seed, monkeypatch):
     X = (X / X.std(0)).astype(np.float32)
     dtypes, at = set(), Objective.at
 
-    def recording(self, theta, *arguments, **keywords):
+    def recording(self, theta):
         dtypes.add(theta.dtype)
-        return at(self, theta, *arguments, **keywords)
+        return at(self, theta)
 
     monkeypatch.setattr(Objective, "at", recording)
     SoftmaxClassifier(C=0.1, l1_ratio=1).fit(X, y)

@@ -167,6 +167,8 @@ def _overstatement(objective: Objective, point: Point, schedule: Schedule, gap: 
 
     A far outlier on the right side of the boundary has a faint loss, yet a huge curvature. That
     fades as the fit goes on, and a model built earlier may still hold it.
+
+    Raises `NeedsFloat64` if the curvature shows that rounding has made `gap` too small.
     """
     still = objective.unpenalised
     if objective.l1:
